@@ -1,0 +1,97 @@
+"""Memories that a held reset wipes, and constant tables."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from amaranth import Module, Mux, Shape, Signal, Value
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from .block import Block
+from .errors import check_option
+
+__all__ = ["MEMORIES", "RAM", "in_reset", "rom"]
+
+_STYLES = {"auto": {}, "block": {"ram_style": "block"}, "lut": {"ram_style": "distributed"}}
+MEMORIES = tuple(_STYLES)
+
+
+def in_reset(m: Module) -> Signal:
+    """High one cycle behind the reset. Unlike ``ResetSignal``, it sees a ``ResetInserter``."""
+    was_reset = Signal(init=1)
+    m.d.sync += was_reset.eq(0)
+    return was_reset
+
+
+def rom(m: Module, shape: Any, entries: Iterable[Any], address: Value) -> Any:
+    """Look ``address`` up in a table made of logic, in the same cycle."""
+    entries = list(entries)
+    table = Memory(shape=shape, depth=len(entries), init=entries, attrs={"rom_style": "logic"})
+    m.submodules += table
+    port = table.read_port(domain="comb")
+    m.d.comb += port.addr.eq(address)
+    return port.data
+
+
+class RAM(Block):
+    """One write port, and one read port whose ``r_data`` is a register loaded by ``r_en``.
+
+    Reading an address in the cycle that writes it gives an undefined value on a chip.
+
+    While reset is held ``r_data`` is zero, and with ``wipe`` the write port visits every address
+    in turn with whatever is on ``w_data``. The write port is deaf in the first cycle after that.
+
+    Parameters
+    ----------
+    memory : str
+        ``"block"`` for block RAM, ``"lut"`` for LUT RAM (which iCE40 lacks), or ``"auto"``.
+    """
+
+    w_en: Signal
+    w_addr: Signal
+    w_data: Any
+    r_en: Signal
+    r_addr: Signal
+    r_data: Any
+
+    def __init__(self, shape: Any, *, depth: int, memory: str = "auto", wipe: bool = True) -> None:
+        check_option("memory", memory, MEMORIES)
+        self._width = Shape.cast(shape).width
+        self._depth, self._memory, self._wipe = depth, memory, wipe
+        super().__init__(
+            {
+                "w_en": In(1),
+                "w_addr": In(range(depth)),
+                "w_data": In(shape),
+                "r_en": In(1, init=1),
+                "r_addr": In(range(depth)),
+                "r_data": Out(shape),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        # Without no_rw_check, Yosys builds a bypass for the collision that no user relies on.
+        attrs = {"no_rw_check": 1, **_STYLES[self._memory]}
+        m.submodules.cells = cells = Memory(
+            shape=self._width, depth=self._depth, init=[], attrs=attrs
+        )
+        write, read = cells.write_port(), cells.read_port(domain="comb")
+        m.d.comb += [
+            write.en.eq(self.w_en),
+            write.addr.eq(self.w_addr),
+            write.data.eq(self.w_data),
+            read.addr.eq(self.r_addr),
+        ]
+        with m.If(self.r_en):
+            m.d.sync += Value.cast(self.r_data).eq(read.data)
+
+        if self._wipe:
+            sweep = Signal(range(self._depth), reset_less=True)
+            wraps_itself = self._depth == 2 ** len(sweep)
+            with m.If(in_reset(m)):
+                m.d.comb += [write.en.eq(1), write.addr.eq(sweep)]
+                m.d.sync += sweep.eq(
+                    sweep + 1 if wraps_itself else Mux(sweep >= self._depth - 1, 0, sweep + 1)
+                )
+        return m

@@ -1,0 +1,112 @@
+"""The stall logic that every block shares."""
+
+from typing import Any, TypeAlias
+
+from amaranth import Cat, EnableInserter, Module, Signal, Value
+from amaranth.lib import stream, wiring
+
+# The payload of a stream is a plain signal or a view with fields, as its layout decides.
+Stream: TypeAlias = Any
+
+
+def fires(port: Stream) -> Value:
+    """High in a cycle in which a word is transferred."""
+    return port.valid & port.ready
+
+
+def has_room(port: Stream) -> Value:
+    """High when the register that drives ``port`` may be loaded."""
+    return port.ready | ~port.valid
+
+
+def new_stream(payload: Any, name: str) -> Stream:
+    """A stream inside a module."""
+    return stream.Signature(payload).create(path=(name,))
+
+
+def chain(m: Module, outer: Any, **blocks: Any) -> None:
+    """Add ``blocks`` as submodules, in a row from ``outer.i`` to ``outer.o``."""
+    source = wiring.flipped(outer.i)
+    for name, block in blocks.items():
+        m.submodules[name] = block
+        wiring.connect(m, source, block.i)
+        source = block.o
+    wiring.connect(m, source, wiring.flipped(outer.o))
+
+
+def join(m: Module, *sources: Stream, when: Any = 1) -> Stream:
+    """A stream without payload that moves a word of every source at once, while ``when`` holds."""
+    joined = new_stream(0, "joined")
+    m.d.comb += joined.valid.eq(Cat(when, *(source.valid for source in sources)).all())
+    for source in sources:
+        others = (other.valid for other in sources if other is not source)
+        m.d.comb += source.ready.eq(Cat(when, joined.ready, *others).all())
+    return joined
+
+
+class Pipeline:
+    """``depth`` register stages from stream ``i`` to stream ``o``, which all stall together.
+
+    It drives ``i.ready`` and ``o.valid``; the caller sends the payload through as many stages.
+    Data registers have no reset, so they map to shift-register LUTs and into DSPs, and an empty
+    pipeline keeps moving, so a constant input flushes them. With ``o.ready`` tied high, synthesis
+    leaves no stall logic.
+    """
+
+    def __init__(self, m: Module, i: Stream, o: Stream, depth: int) -> None:
+        self._m = m
+        self.advance = Signal()
+        self.valid = [i.valid, *(Signal(name=f"valid_{n + 1}") for n in range(depth))]
+        m.d.comb += [
+            self.advance.eq(has_room(o) if depth else o.ready),
+            i.ready.eq(self.advance),
+            o.valid.eq(self.valid[-1]),
+        ]
+        with m.If(self.advance):
+            m.d.sync += [after.eq(before) for before, after in zip(self.valid, self.valid[1:])]
+
+    def register(self, value: Any, stages: int = 1, *, name: str = "stage") -> Any:
+        """``value``, ``stages`` stages later. A view keeps its layout."""
+        for _ in range(stages):
+            later = Signal(value.shape(), reset_less=True, name=name)
+            with self._m.If(self.advance):
+                self._m.d.sync += later.eq(value)
+            value = later
+        return value
+
+    def through(self, block: Any, payload: Any, *, name: str | None = None) -> Any:
+        """Make a pipelined ``block`` a part of this pipeline: its result for ``payload``."""
+        stalled = EnableInserter(self.advance)(block)
+        if name is None:
+            self._m.submodules += stalled
+        else:
+            self._m.submodules[name] = stalled
+        self._m.d.comb += [block.i.payload.eq(payload), block.i.valid.eq(1), block.o.ready.eq(1)]
+        return block.o.payload
+
+
+class HeldCommand:
+    """Takes a word from the stream ``cmd`` and holds it for ``beats`` beats, with no gap between.
+
+    The caller moves no beat unless ``valid`` is high, and raises ``step`` with each one it moves.
+    ``beat`` counts them, and ``last`` marks the final one.
+    """
+
+    def __init__(self, m: Module, cmd: Stream, beats: int) -> None:
+        self.payload: Any = Signal.like(cmd.payload, name="command")
+        self.valid = Signal(name="commanded")
+        self.step = Signal()
+        self.beat = Signal(range(beats))
+        self.last = Signal(init=beats == 1)
+
+        m.d.comb += cmd.ready.eq(~self.valid | (self.step & self.last))
+        with m.If(cmd.ready):
+            m.d.sync += self.valid.eq(cmd.valid)
+        with m.If(fires(cmd)):
+            m.d.sync += self.payload.eq(cmd.payload)
+        if beats > 1:
+            with m.If(self.step):
+                m.d.sync += [self.beat.eq(self.beat + 1), self.last.eq(self.beat == beats - 2)]
+                if beats != 2 ** len(self.beat):
+                    with m.If(self.last):
+                        m.d.sync += self.beat.eq(0)

@@ -1,0 +1,41 @@
+"""Test any stream block, your own too, under gaps and stalls. Needs the extra ``testing``."""
+
+from ..sim.streams import (
+    FULL_SPEED,
+    Run,
+    StreamError,
+    Traffic,
+    from_beats,
+    from_words,
+    receive,
+    run_streams,
+    send,
+    simulator,
+    to_beats,
+    to_message,
+    to_packet,
+    to_words,
+)
+from .strategies import EXTREME_POLYNOMIALS, byte_strings, polynomials, seeds, traffic
+
+__all__ = [
+    "EXTREME_POLYNOMIALS",
+    "FULL_SPEED",
+    "Run",
+    "StreamError",
+    "Traffic",
+    "byte_strings",
+    "from_beats",
+    "from_words",
+    "polynomials",
+    "receive",
+    "run_streams",
+    "seeds",
+    "send",
+    "simulator",
+    "to_beats",
+    "to_message",
+    "to_packet",
+    "to_words",
+    "traffic",
+]
