@@ -1,12 +1,18 @@
 """The stall logic that every block shares."""
 
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 from amaranth import Cat, EnableInserter, Module, Signal, Value
 from amaranth.lib import stream, wiring
 
-# The payload of a stream is a plain signal or a view with fields, as its layout decides.
-Stream: TypeAlias = Any
+
+class Stream(Protocol):
+    """An ``amaranth.lib.stream`` interface. Its layout decides what ``payload`` offers."""
+
+    valid: Signal
+    ready: Signal
+    payload: Any
+    signature: Any
 
 
 def fires(port: Stream) -> Value:
@@ -21,7 +27,8 @@ def has_room(port: Stream) -> Value:
 
 def new_stream(payload: Any, name: str) -> Stream:
     """A stream inside a module."""
-    return stream.Signature(payload).create(path=(name,))
+    signature: Any = stream.Signature(payload)
+    return signature.create(path=(name,))
 
 
 def chain(m: Module, outer: Any, **blocks: Any) -> None:
