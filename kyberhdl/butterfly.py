@@ -1,0 +1,101 @@
+"""The butterfly of the transform and of its inverse."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import data
+
+from .block import Block
+from .errors import check_option
+from .params import Q
+from .reduce import REDUCERS, ModMultiplier, mod_add, mod_sub
+from .stream import Pipeline, Stream, stream_in, stream_out
+
+__all__ = ["Butterfly", "twiddle"]
+
+_OWN_STAGES = 2  # one before the multiplier and one after it
+
+
+def twiddle(zeta: int, *, inverse: bool = False, reducer: str = "barrett") -> int:
+    """The ``w`` with which a ``Butterfly`` does a step of FIPS 203 for ``zeta``.
+
+    Forward, that is Algorithm 9's ``a + zeta*b`` and ``a - zeta*b``. Inverse, it is half of
+    Algorithm 10's ``a + b`` and ``zeta * (b - a)``, so seven layers leave nothing to scale.
+    """
+    check_option("reducer", reducer, REDUCERS)
+    return zeta * pow(REDUCERS[reducer].factor * (-2 if inverse else 1), -1, Q) % Q
+
+
+class Butterfly(Block):
+    """A butterfly on ``i.a`` and ``i.b`` with the twiddle ``i.w``, all in ``0 .. q-1``.
+
+    ================  ====================  ========================
+    modulo q          ``o.a``               ``o.b``
+    ================  ====================  ========================
+    Cooley-Tukey      ``a + factor*w*b``    ``a - factor*w*b``
+    Gentleman-Sande   ``(a + b) / 2``       ``factor*w * (a - b)``
+    ================  ====================  ========================
+
+    ``twiddle`` gives the ``w`` that cancels ``factor``. One butterfly a cycle, ``stages`` cycles
+    later, whatever the kind.
+
+    Parameters
+    ----------
+    kind : str
+        ``"ct"``, ``"gs"``, or ``"both"``, where ``i.inverse`` picks Gentleman-Sande beat by beat.
+    reducer, multiplier : str
+        As for ``ModMultiplier``.
+    stages : int
+        4 to 10: two more than the multiplier's, by default too.
+    """
+
+    i: Stream
+    o: Stream
+    interval = 1
+
+    def __init__(
+        self,
+        *,
+        kind: str = "ct",
+        reducer: str = "barrett",
+        multiplier: str = "dsp",
+        stages: int | None = None,
+    ) -> None:
+        check_option("kind", kind, ("ct", "gs", "both"))
+        if stages is not None:
+            check_option("stages", stages, range(4, 11))
+            stages -= _OWN_STAGES
+        self._kind = kind
+        self._multiplier = ModMultiplier(reducer=reducer, multiplier=multiplier, stages=stages)
+        self.factor = self._multiplier.factor
+        self.latency = self._multiplier.latency + _OWN_STAGES
+        pair = {"a": 12, "b": 12}
+        operands = pair | {"w": 12} | ({"inverse": 1} if kind == "both" else {})
+        super().__init__(
+            {"i": stream_in(data.StructLayout(operands)), "o": stream_out(data.StructLayout(pair))}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        pipeline = Pipeline(m, self.i, self.o, self.latency)
+        a, b, w = self.i.payload.a, self.i.payload.b, self.i.payload.w
+        inverse = self.i.payload.inverse if self._kind == "both" else Const(self._kind == "gs")
+
+        def later(value: Any, stages: int = 1) -> Any:
+            return value if isinstance(value, Const) else pipeline.register(value, stages)
+
+        # The modes differ only by operands forced to zero, which costs less than a multiplexer.
+        operand = mod_sub(a, b) if self._kind == "gs" else mod_sub(b, Mux(inverse, a, 0))
+        operands = later(Cat(b if self._kind == "ct" else operand, w))
+        product = pipeline.through(self._multiplier, operands, name="multiplier")
+
+        total, inverse = later(a + Mux(inverse, b, 0)), later(inverse)
+        half = (total[1:] + Mux(total[0], (Q + 1) // 2, 0))[:13]  # below 1.5q
+        kept = Signal(12 if self._kind == "ct" else 13)
+        m.d.comb += kept.eq(Mux(inverse, half, total))
+        kept, inverse = (later(each, self._multiplier.latency - 1) for each in (kept, inverse))
+
+        upper = mod_add(later(kept), Mux(later(inverse), 0, product))
+        lower = mod_sub(later(Mux(inverse, 0, kept[:12])), product)
+        m.d.comb += self.o.payload.eq(later(Cat(upper, product if self._kind == "gs" else lower)))
+        return m

@@ -1,0 +1,75 @@
+"""The modular multiplier."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data
+
+from ..block import Block
+from ..errors import check_option
+from ..stream import Pipeline, Stream, stream_in, stream_out
+from .reducers import REDUCERS, STEPS
+from .sums import add_shifted
+
+MULTIPLIERS = ("dsp", "lut")
+
+
+class ModMultiplier(Block):
+    """``o = factor * i.a * i.b mod q``, for ``a`` and ``b`` in ``0 .. q-1``.
+
+    One product a cycle, ``stages`` cycles later. Unless ``stages`` is above its default, ``i``
+    goes straight into the multiplier, so drive it from registers.
+
+    Parameters
+    ----------
+    reducer : str
+        ``"barrett"``, ``"barrett13"``, ``"k2red"`` or ``"montgomery"``. It decides ``factor``.
+    multiplier : str
+        ``"dsp"`` leaves the product to synthesis, which takes one DSP; ``"lut"`` takes none.
+    stages : int
+        2 to 8. The default is the fewest that suit 100 MHz on an ECP5: one for the product
+        (two in LUTs), and the reducer's own default.
+    """
+
+    i: Stream
+    o: Stream
+    interval = 1
+
+    def __init__(
+        self, *, reducer: str = "barrett", multiplier: str = "dsp", stages: int | None = None
+    ) -> None:
+        check_option("reducer", reducer, REDUCERS)
+        check_option("multiplier", multiplier, MULTIPLIERS)
+        self._reducer, self._in_luts = REDUCERS[reducer], multiplier == "lut"
+        default = 1 + self._in_luts + self._reducer.default_stages
+        self.latency = default if stages is None else stages
+        check_option("stages", self.latency, range(2, STEPS + 3))
+        self.factor = self._reducer.factor
+        self._operand_stages = int(self.latency > default)
+        self._row_stages = int(self._in_luts and self.latency > 2)
+        operands = data.StructLayout({"a": 12, "b": 12})
+        super().__init__({"i": stream_in(operands), "o": stream_out(12)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        pipeline = Pipeline(m, self.i, self.o, self.latency)
+        operands = pipeline.register(self.i.payload, self._operand_stages, name="operands")
+        a, b = operands.a, operands.b
+        product = self._sum_rows(m, pipeline, a, b) if self._in_luts else a * b
+        product = pipeline.register(product, name="product")
+        reducer = self._reducer(stages=self.latency - 1 - self._operand_stages - self._row_stages)
+        m.d.comb += self.o.payload.eq(pipeline.through(reducer, product, name="reducer"))
+        return m
+
+    def _sum_rows(self, m: Module, pipeline: Pipeline, a: Value, b: Value) -> Value:
+        """Long multiplication: four chains of three rows, where a row hides in its adder's LUTs."""
+        sums = []
+        for first in range(0, 12, 3):
+            total = Mux(b[first], a, 0)
+            for row in (1, 2):
+                total = add_shifted(total, Mux(b[first + row], a, 0), row)
+            rows = Signal(15)
+            m.d.comb += rows.eq(total)
+            sums.append(pipeline.register(rows, self._row_stages, name="rows"))
+        low, high = (add_shifted(sums[n], sums[n + 1], 3)[:18] for n in (0, 2))
+        return add_shifted(low, high, 6)[:24]

@@ -1,0 +1,1 @@
+"""The architectures of the transform. Users meet them through ``kyberhdl.ntt``."""
