@@ -1,0 +1,9 @@
+"""From a design to figures and bitstreams.
+
+``area(block, "xc7", folder)`` and ``fmax(block, folder)`` measure any component.
+"""
+
+from .routing import Timing, fmax
+from .synthesis import FAMILIES, Area, area, equivalent_slices
+
+__all__ = ["FAMILIES", "Area", "Timing", "area", "equivalent_slices", "fmax"]

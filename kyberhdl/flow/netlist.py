@@ -1,0 +1,93 @@
+"""Read Yosys's netlist back in the terms of the source: signal names and submodules."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+
+def naming_commands(name: str) -> list[str]:
+    """Yosys commands that list the names of every net in ``name.il``.
+
+    A net has a name in each module that it passes, and synthesis keeps any one of them. These
+    mark the name in the module that computes it.
+    """
+    return [
+        "design -reset",
+        f"read_rtlil {name}.il",
+        "setattr -set source 1 t:$* %co1 w:* %i",
+        "delete p:* m:* t:$*",
+        "hierarchy -top top",
+        "flatten",
+        f"write_json {name}-names.json",
+    ]
+
+
+class Netlist:
+    """The flat module ``top`` in ``name.json``, with the names that ``naming_commands`` listed."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        top = _read_top(folder / f"{name}.json")
+        self.cells: dict[str, Any] = top["cells"]
+        self._wires: dict[str, Any] = top["netnames"]
+
+        before = _read_top(folder / f"{name}-names.json")["netnames"]
+        sources = {
+            bit: signal
+            for signal, wire in before.items()
+            if "source" in wire["attributes"] and not wire["hide_name"]
+            for bit in wire["bits"]
+        }
+        self._sources = {
+            bit: sources[old]
+            for signal, wire in self._wires.items()
+            if signal in before
+            for bit, old in zip(wire["bits"], before[signal]["bits"][wire.get("offset", 0) :])
+            if isinstance(bit, int) and old in sources
+        }
+
+    def signal(self, net: str) -> str | None:
+        """The source signal on a net such as ``a.b[3]``, unless synthesis invented the net."""
+        name, index = net, "0"
+        if net not in self._wires and net.endswith("]"):
+            name, _, index = net[:-1].rpartition("[")
+        if name not in self._wires:
+            return None
+        wire = self._wires[name]
+        return self._sources.get(wire["bits"][int(index) - wire.get("offset", 0)])
+
+    def result(self, cell: str) -> str | None:
+        """The source signal that a cell drives, or else the cell's name if the source gave it."""
+        if cell not in self.cells:
+            return None
+        names = (self._sources[bit] for bit in self._bits(cell, "output") if bit in self._sources)
+        return next(names, None if cell.startswith("$") else cell)
+
+    def owners(self) -> dict[str, tuple[str, ...]]:
+        """The submodule of each cell. Logic that lost its name goes with what it feeds."""
+        drivers = {bit: cell for cell in self.cells for bit in self._bits(cell, "output")}
+        owners = {cell: _scope(name) for cell in self.cells if (name := self.result(cell))}
+        queue = deque(owners)
+        while queue:
+            cell = queue.popleft()
+            for bit in self._bits(cell, "input"):
+                if bit in drivers and drivers[bit] not in owners:
+                    owners[drivers[bit]] = owners[cell]
+                    queue.append(drivers[bit])
+        return dict.fromkeys(self.cells, ()) | owners
+
+    def _bits(self, cell: str, direction: str) -> Iterator[int]:
+        for port, way in self.cells[cell].get("port_directions", {}).items():
+            if way == direction:
+                yield from self.cells[cell]["connections"][port]
+
+
+def _read_top(path: Path) -> Any:
+    return json.loads(path.read_bytes())["modules"]["top"]
+
+
+def _scope(name: str) -> tuple[str, ...]:
+    """The named submodules above a signal, or above a piece of a memory such as ``a.cells.0.1``."""
+    path = [part for part in name.split(".") if not part.isdigit()]
+    return tuple(part for part in path[:-1] if "$" not in part)

@@ -1,0 +1,130 @@
+"""Placing and routing with nextpnr, and the clock rate that it reports."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from amaranth import Cat, ClockDomain, ClockSignal, Module, ResetSignal, Signal, Value
+from amaranth.back import rtlil
+from amaranth.lib.wiring import In, Out
+
+from .. import tools
+from ..block import Block
+from .netlist import Netlist
+from .synthesis import synthesise
+
+__all__ = ["Timing", "fmax", "route"]
+
+_REFERENCE_PART = ["--85k", "--package", "CABGA381", "--speed", "6"]
+# The default placer leaves Keccak too dense to route.
+_OPTIONS = {"ecp5": ["--placer", "static"], "ice40": []}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The clock rate of a routed design, and the path that sets it.
+
+    ``critical_path`` names the source signals on that path, each with the nanoseconds after the
+    clock edge at which it is reached. ``cells`` counts the logic cells on the way.
+    """
+
+    fmax_mhz: float
+    critical_path: list[tuple[str, float]]
+    logic_ns: float
+    routing_ns: float
+    cells: int
+
+    def __str__(self) -> str:
+        path = " -> ".join(f"{signal} ({ns:.1f})" for signal, ns in self.critical_path)
+        return (
+            f"{self.fmax_mhz:.1f} MHz: {path}; {self.logic_ns:.1f} ns in {self.cells} cells "
+            f"and {self.routing_ns:.1f} ns in wires"
+        )
+
+
+class _Registered(Block):
+    """A design between registers, which one pin feeds and another observes."""
+
+    clock: Signal
+    reset: Signal
+    serial_in: Signal
+    serial_out: Signal
+
+    def __init__(self, design: Any) -> None:
+        self._design = design
+        super().__init__({"clock": In(1), "reset": In(1), "serial_in": In(1), "serial_out": Out(1)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        ports = list(self._design.signature.flatten(self._design))
+        inputs = Cat(Value.cast(port) for _, member, port in ports if member.flow == In)
+        outputs = Cat(Value.cast(port) for _, member, port in ports if member.flow == Out)
+        reset = Signal(name="reset_register", reset_less=True)
+        driven = Signal(len(inputs), name="input_register", reset_less=True)
+        sampled = Signal(len(outputs), name="output_register", reset_less=True)
+        folded = Signal(len(outputs), reset_less=True)
+
+        m.domains.sync = ClockDomain()
+        m.submodules.design = self._design
+        m.d.comb += [ClockSignal().eq(self.clock), ResetSignal().eq(reset)]
+        m.d.sync += [
+            reset.eq(self.reset),
+            # The design's own delay lines could be merged into a plain shift register.
+            driven.eq(Cat(self.serial_in, driven) ^ driven),
+            sampled.eq(outputs),
+            folded.eq(Cat(0, folded) ^ sampled),
+        ]
+        m.d.comb += [inputs.eq(driven), self.serial_out.eq(folded[-1])]
+        return m
+
+
+def fmax(design: Any, folder: str | Path, *, seed: int = 1) -> Timing:
+    """Route a component on an LFE5U-85F of speed grade 6, with its ports registered.
+
+    The logs and nextpnr's report, ``route-report.json``, stay in ``folder``.
+    """
+    source = rtlil.convert(_Registered(design), name="top", emit_src=False)
+    synthesise(source, "ecp5", Path(folder), name="route")
+    options = [*_REFERENCE_PART, "--lpf-allow-unconstrained", "--freq", "100"]
+    return route("ecp5", options, Path(folder), name="route", seed=seed)
+
+
+def route(family: str, options: Sequence[str], folder: Path, *, name: str, seed: int = 1) -> Timing:
+    """Place and route the netlist ``name.json``, whether or not it meets its clock."""
+    log, report = f"{name}-nextpnr.log", f"{name}-report.json"
+    arguments = [*options, *_OPTIONS[family], "--seed", str(seed), "--timing-allow-fail"]
+    arguments += ["--json", f"{name}.json", "--report", report, "--log", log, "--quiet"]
+    tools.run(f"nextpnr-{family}", arguments, folder, log=log)
+    return read_timing(json.loads((folder / report).read_bytes()), Netlist(folder, name))
+
+
+def read_timing(report: Any, netlist: Netlist) -> Timing:
+    """The slowest clock in nextpnr's report."""
+    clock, rates = min(report["fmax"].items(), key=lambda item: item[1]["achieved"])
+    edge = f"posedge {clock}"
+    steps = next(p["path"] for p in report["critical_paths"] if p["from"] == p["to"] == edge)
+
+    reached: list[tuple[str, float]] = []
+    elapsed = 0.0
+    for step in steps:
+        elapsed += step["delay"]
+        cell = step["to"]["cell"]
+        if step["type"] == "routing":
+            signal = netlist.signal(step["net"])
+        elif step["type"] in ("clk-to-q", "setup"):
+            # nextpnr splits a LUT RAM into cells that it names after the whole.
+            signal = netlist.result(cell) or netlist.result(cell.rpartition("$")[0]) or cell
+        else:
+            continue
+        if signal and (step["type"] != "routing" or signal != reached[-1][0]):
+            reached.append((signal, round(elapsed, 2)))
+    routing = sum(step["delay"] for step in steps if step["type"] == "routing")
+    return Timing(
+        fmax_mhz=round(rates["achieved"], 2),
+        critical_path=reached,
+        logic_ns=round(elapsed - routing, 2),
+        routing_ns=round(routing, 2),
+        cells=sum(step["type"] == "logic" for step in steps),
+    )

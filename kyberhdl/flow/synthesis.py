@@ -1,0 +1,147 @@
+"""Synthesis with Yosys, and how its cells are counted."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from amaranth.back import rtlil
+
+from .. import tools
+from ..errors import check_option
+from .netlist import Netlist, naming_commands
+
+__all__ = ["FAMILIES", "Area", "area", "equivalent_slices", "synthesise"]
+
+Resources = dict[str, float]
+
+_COMMANDS = {
+    "xc7": "synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
+    # Wide LUTs more than double Keccak, and leave it unroutable.
+    "ecp5": "synth_ecp5 -nowidelut",
+    "ice40": "synth_ice40 -dsp",
+}
+FAMILIES = tuple(_COMMANDS)
+
+# For each resource, how much of it a cell takes: the first pattern that matches its type.
+_COSTS: dict[str, dict[str, dict[str, float]]] = {
+    "xc7": {
+        "lut": {
+            "RAM32M|RAM64M|RAM128X1D|RAM256X1S": 4,
+            "RAM32X1D|RAM64X1D|RAM128X1S": 2,
+            r"LUT\d|INV|SRL.*|RAM\d.*": 1,
+        },
+        "ff": {"FD.*": 1},
+        "dsp": {"DSP48E1": 1},
+        "bram": {"RAMB36E1": 1, "RAMB18E1": 0.5},
+    },
+    "ecp5": {
+        "lut4": {"LUT4": 1, "CCU2C": 2, "TRELLIS_DPR16X4": 6},
+        "ff": {"TRELLIS_FF": 1},
+        "dsp": {"MULT18X18D": 1},
+        "ebr": {"DP16KD|PDPW16KD": 1},
+    },
+    "ice40": {
+        "lut4": {"SB_LUT4": 1},
+        "ff": {"SB_DFF.*": 1},
+        "dsp": {"SB_MAC16": 1},
+        "ebr": {"SB_RAM40_4K.*": 1},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Area:
+    """What synthesis made of a design. ``area["dsp"]`` is ``area.resources["dsp"]``.
+
+    ``submodules`` gives the resources of each submodule, its children included, by its dotted
+    path. ``cells`` counts the primitives. ``logic_ns``, for xc7 alone, is the longest path
+    without any routing: it is no Fmax.
+    """
+
+    resources: Resources
+    submodules: dict[str, Resources]
+    cells: dict[str, int]
+    logic_ns: float | None = None
+
+    def __getitem__(self, resource: str) -> float:
+        return self.resources[resource]
+
+    def breakdown(self, depth: int = 2) -> dict[str, Resources]:
+        """The submodules at most ``depth`` levels down."""
+        return {path: used for path, used in self.submodules.items() if path.count(".") < depth}
+
+
+def area(design: Any, family: str, folder: str | Path) -> Area:
+    """Synthesise a component alone for ``"xc7"``, ``"ecp5"`` or ``"ice40"``.
+
+    The script, the log and the netlist stay in ``folder``, named after the family.
+    """
+    check_option("family", family, FAMILIES)
+    source = rtlil.convert(design, name="top", emit_src=False)
+    return synthesise(source, family, Path(folder), name=family)
+
+
+def synthesise(source: str, family: str, folder: Path, *, name: str) -> Area:
+    """Make the netlist ``name.json`` from the RTLIL text of a module ``top``."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.il").write_text(source)
+    commands = [
+        # On iCE40 this warning means that a multiplier was dropped from the netlist.
+        'logger -werror "Driver-driver conflict"',
+        f"read_rtlil {name}.il",
+        # The last step would only rename every cell, slowly.
+        f"{_COMMANDS[family]} -top top -run :check",
+        "stat",
+        "blackbox =A:whitebox",
+        f"write_json -noscopeinfo {name}.json",
+    ]
+    if family == "xc7":
+        commands += _timing_commands(name)
+    log = tools.yosys(commands + naming_commands(name), folder, name=f"{name}-yosys")
+
+    netlist = Netlist(folder, name)
+    within: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
+    for cell, path in netlist.owners().items():
+        for depth in range(len(path) + 1):
+            within[path[:depth]][netlist.cells[cell]["type"]] += 1
+    cells = within.pop((), {})
+    arrival = re.search(r"Latest arrival time in 'top' is (\d+)", log)
+    return Area(
+        resources=count(cells, family),
+        submodules={".".join(path): count(within[path], family) for path in sorted(within)},
+        cells=dict(sorted(cells.items())),
+        logic_ns=int(arrival[1]) / 1000 if arrival else None,
+    )
+
+
+def count(cells: Mapping[str, int], family: str) -> Resources:
+    """The resources that so many cells of each type take."""
+
+    def cost(kind: str, costs: Mapping[str, float]) -> float:
+        return next((each for pattern, each in costs.items() if re.fullmatch(pattern, kind)), 0)
+
+    return {
+        resource: sum(number * cost(kind, costs) for kind, number in cells.items())
+        for resource, costs in _COSTS[family].items()
+    }
+
+
+def equivalent_slices(xc7: Mapping[str, float]) -> float:
+    """One figure for an Artix-7 design's area, by the formula that the papers use."""
+    return xc7["lut"] / 4 + xc7["ff"] / 8 + 100 * xc7["dsp"] + 200 * xc7["bram"]
+
+
+def _timing_commands(name: str) -> list[str]:
+    """Yosys times a netlist only if it reads the cells again, with their delays."""
+    return [
+        f"write_verilog -noattr {name}-netlist.v",
+        "design -reset",
+        "read_verilog -lib -specify +/xilinx/cells_sim.v",
+        "read_verilog -lib +/xilinx/cells_xtra.v",
+        f"read_verilog {name}-netlist.v",
+        "hierarchy -top top",
+        "sta",
+    ]
