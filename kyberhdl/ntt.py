@@ -1,0 +1,85 @@
+"""The number-theoretic transform and its inverse."""
+
+from typing import Any
+
+from amaranth import Module
+from amaranth.lib import wiring
+
+from .block import Block
+from .errors import check_option
+from .stream import Stream
+from .transform.mdc import PipelinedNTT
+from .transform.ports import Direction
+from .transform.two_by_two import TwoByTwoNTT
+
+__all__ = ["ARCHITECTURES", "NTT", "Direction"]
+
+ARCHITECTURES: dict[str, Any] = {"mdc": PipelinedNTT, "2x2": TwoByTwoNTT}
+
+
+class NTT(Block):
+    """Transform polynomials (FIPS 203, Algorithms 9 and 10).
+
+    Coefficients are in ``0 .. q-1`` and in the standard's order, in and out. The options change
+    speed and area, never the result.
+
+    Parameters
+    ----------
+    lanes : int
+        2 or 4 coefficients a beat.
+    direction : str
+        ``"forward"``, ``"inverse"``, or ``"both"``, with a stream ``cmd`` that takes a
+        ``Direction`` for each polynomial.
+    architecture : str
+        ``"mdc"`` is a pipeline of ``7 * lanes / 2`` butterflies that takes a beat every cycle,
+        also when the direction changes. ``"2x2"`` has four butterflies, and works on two
+        polynomials in turn. ``"inplace"`` is the smallest.
+    reducer, multiplier, stages
+        Of each ``Butterfly``.
+    memory : str
+        ``"auto"``, ``"block"`` or ``"lut"``.
+
+    Attributes
+    ----------
+    delay, latency : int
+        Cycles from the first beat of a lone polynomial in, to its first and to its last beat out.
+        With both directions, of the slower. The inverse ``"mdc"`` gives the first half of a
+        polynomial early, with gaps.
+    interval : int or float
+        Mean cycles from one polynomial to the next in a steady stream.
+    core : Block
+        The chosen architecture.
+    """
+
+    i: Stream
+    o: Stream
+    cmd: Stream
+
+    def __init__(
+        self,
+        *,
+        lanes: int = 2,
+        direction: str = "forward",
+        architecture: str = "mdc",
+        reducer: str = "barrett",
+        multiplier: str = "dsp",
+        stages: int | None = None,
+        memory: str = "auto",
+    ) -> None:
+        check_option("architecture", architecture, ARCHITECTURES)
+        self.core = core = ARCHITECTURES[architecture](
+            lanes=lanes,
+            direction=direction,
+            reducer=reducer,
+            multiplier=multiplier,
+            stages=stages,
+            memory=memory,
+        )
+        self.delay, self.latency, self.interval = core.delay, core.latency, core.interval
+        super().__init__(core.signature)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.core = self.core
+        wiring.connect(m, wiring.flipped(self), self.core)
+        return m
