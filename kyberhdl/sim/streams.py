@@ -5,35 +5,12 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
-from amaranth import ClockDomain, Module, ShapeCastable, Value
+from amaranth import ClockDomain, Module, Value
 from amaranth.sim import Simulator
 
 from ..stream import Stream
-
-
-class StreamError(AssertionError):
-    """A block broke a stream rule, hung, or gave more than was expected."""
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """How a test bench paces its streams.
-
-    ``gaps`` is the chance that an input waits a cycle before it offers a word, and ``stalls`` the
-    chance that an output is refused in a cycle. The same ``seed`` gives the same pattern.
-    """
-
-    gaps: float = 0.0
-    stalls: float = 0.0
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name, chance in (("gaps", self.gaps), ("stalls", self.stalls)):
-            if not 0 <= chance < 1:
-                raise ValueError(f"{name} must be at least 0 and below 1, not {chance!r}")
-
-
-FULL_SPEED = Traffic()
+from .bench import FULL_SPEED, PATIENCE, StreamError, Traffic, plain
+from .compiled import CompiledBench
 
 
 @dataclass
@@ -104,10 +81,10 @@ async def receive(
         ctx.set(port.ready, ready)
         *_, valid, word = await ctx.tick().sample(port.valid, bits)
         if offered is not None and (not valid or word != offered):
-            raise StreamError(f"word {len(words)} changed or was withdrawn before it was taken")
+            raise StreamError.withdrawn(f"word {len(words)}")
         offered = word if valid and not ready else None
         if valid and ready:
-            words.append(_plain(port.payload.shape(), word))
+            words.append(plain(port.payload.shape(), word))
             cycles.append(cycle)
         cycle += 1
     ctx.set(port.ready, 0)
@@ -120,15 +97,21 @@ def run_streams(
     outputs: Mapping[str, int],
     traffic: Traffic = FULL_SPEED,
     *,
-    patience: int = 5000,
+    patience: int = PATIENCE,
     linger: int = 16,
+    compiled: bool = False,
 ) -> Run:
     """Send words to the ``inputs`` of ``dut``, and take so many from each of its ``outputs``.
 
     A word is an integer, a list of lanes or a dictionary of fields. Raises ``StreamError`` if a
     stream rule is broken, if nothing moves for ``patience`` cycles, or if an output offers a
     further word in the ``linger`` cycles after the end.
+
+    With ``compiled``, CXXRTL simulates: far faster, once the C++ compiler has had its seconds. A
+    ``dut`` that is passed again is not elaborated again.
     """
+    if compiled:
+        return _run_compiled(dut, inputs, outputs, traffic, patience, linger)
     run, sim = Run(), simulator(dut)
     ports = {name: getattr(dut, name) for name in (*inputs, *outputs)}
 
@@ -150,17 +133,42 @@ def run_streams(
             _, _, *moved = await ctx.tick().sample(*moves)
             idle = 0 if any(moved) else idle + 1
             if idle > patience:
-                raise StreamError(f"nothing moved for {patience} cycles; unfinished: {waiting}")
+                raise StreamError.hung(patience, waiting)
         for _ in range(linger):
             await ctx.tick()
             for name in outputs:
                 if ctx.get(ports[name].valid):
-                    raise StreamError(f"{name} offered more than {outputs[name]} words")
+                    raise StreamError.surplus(name, outputs[name])
 
     for index, name in enumerate(ports):
         sim.add_testbench(driver(name, index), background=True)
     sim.add_testbench(watch)
     sim.run()
+    return run
+
+
+def _run_compiled(
+    dut: Any,
+    inputs: Mapping[str, Iterable[Any]],
+    outputs: Mapping[str, int],
+    traffic: Traffic,
+    patience: int,
+    linger: int,
+) -> Run:
+    run, bench = Run(), CompiledBench(dut)
+    for name, words in inputs.items():
+        bench.send(name, words, traffic)
+    for name, count in outputs.items():
+        bench.accept(name, count, traffic)
+    bench.run(*inputs, *outputs, patience=patience)
+    bench.step(linger)
+    for name in inputs:
+        _, run.cycles[name] = bench.moved(name)
+    for name, count in outputs.items():
+        if linger and bench[f"{name}__valid"]:
+            raise StreamError.surplus(name, count)
+        words, run.cycles[name] = bench.moved(name)
+        run.words[name] = [plain(bench.outputs[name].payload.shape(), word) for word in words]
     return run
 
 
@@ -199,11 +207,3 @@ def to_message(data: bytes, width: int) -> list[dict[str, int]]:
     return [
         word | {"keep": 2 ** min(size, len(data) - n * size) - 1} for n, word in enumerate(words)
     ]
-
-
-def _plain(shape: Any, bits: int) -> Any:
-    if not isinstance(shape, ShapeCastable) or not hasattr(shape, "size"):
-        return bits
-    layout: Any = shape
-    fields = {key: _plain(f.shape, (bits >> f.offset) % 2**f.width) for key, f in layout}
-    return list(fields.values()) if hasattr(layout, "elem_shape") else fields

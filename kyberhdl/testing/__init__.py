@@ -1,5 +1,6 @@
 """Test any stream block, your own too, under gaps and stalls. Needs the extra ``testing``."""
 
+from ..sim.compiled import CompiledBench, sweep
 from ..sim.streams import (
     FULL_SPEED,
     Run,
@@ -21,6 +22,7 @@ from .strategies import EXTREME_POLYNOMIALS, byte_strings, polynomials, seeds, t
 __all__ = [
     "EXTREME_POLYNOMIALS",
     "FULL_SPEED",
+    "CompiledBench",
     "Run",
     "StreamError",
     "Traffic",
@@ -33,6 +35,7 @@ __all__ = [
     "seeds",
     "send",
     "simulator",
+    "sweep",
     "to_beats",
     "to_message",
     "to_packet",
