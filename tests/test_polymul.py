@@ -1,0 +1,113 @@
+from itertools import pairwise
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+
+from kyberhdl.model import ring
+from kyberhdl.params import N, Q
+from kyberhdl.polymul import PointwiseMultiplier, PolyAdder
+from kyberhdl.testing import (
+    EXTREME_POLYNOMIALS,
+    FULL_SPEED,
+    Traffic,
+    polynomials,
+    run_streams,
+    to_beats,
+    traffic,
+)
+
+ROUGH = Traffic(gaps=0.2, stalls=0.3, seed=1)
+few = settings(max_examples=max(2, settings().max_examples // 3))
+
+
+def random_polynomials(count, seed=0):
+    rng = Random(seed)
+    return [rng.choices(range(Q), k=N) for _ in range(count)]
+
+
+def beats(polys, lanes):
+    return [beat for poly in polys for beat in to_beats(poly, lanes)]
+
+
+def check(dut, lanes, a, b, expected, traffic=FULL_SPEED, **cmd):
+    inputs = {"a": beats(a, lanes), "b": beats(b, lanes), **cmd}
+    run = run_streams(dut, inputs, {"o": len(expected) * N // lanes}, traffic)
+    assert run["o"] == beats(expected, lanes)
+    return run
+
+
+def check_rows(dut, lanes, rows, a, b, traffic=FULL_SPEED):
+    starts = [sum(rows[:n]) for n in range(len(rows) + 1)]
+    sums = [ring.dot(a[start:end], b[start:end]) for start, end in pairwise(starts)]
+    cmd = {"cmd": rows} if hasattr(dut, "cmd") else {}
+    return check(dut, lanes, a, b, sums, traffic, **cmd)
+
+
+@pytest.mark.parametrize(("operation", "lanes"), [("add", 2), ("subtract", 8), ("both", 4)])
+@few
+@given(f=polynomials(), g=polynomials(), traffic=traffic())
+def test_adder(operation, lanes, f, g, traffic):
+    a, b = [f, g, f, *EXTREME_POLYNOMIALS[:2] * 2], [g, f, f, *sorted(EXTREME_POLYNOMIALS[:2] * 2)]
+    signs = {"add": [0] * 7, "subtract": [1] * 7, "both": [0, 1, 1, 1, 0, 1, 0]}[operation]
+    expected = [(ring.subtract if sign else ring.add)(x, y) for sign, x, y in zip(signs, a, b)]
+    cmd = {"cmd": signs} if operation == "both" else {}
+    check(PolyAdder(lanes=lanes, operation=operation), lanes, a, b, expected, traffic, **cmd)
+
+
+def test_adder_states_its_timing():
+    dut, (f, g) = PolyAdder(lanes=8, operation="both"), random_polynomials(2)
+    run = check(dut, 8, [f, f], [g, g], [ring.add(f, g), ring.subtract(f, g)], cmd=[0, 1])
+    assert run.latency(i="a") == dut.delay
+    assert (run.latency(32, i="a"), run.interval(32)) == (dut.latency, dut.interval)
+
+
+@few
+@given(f=polynomials(), g=polynomials(), traffic=traffic())
+def test_pointwise_rows_of_any_length(f, g, traffic):
+    dut = PointwiseMultiplier(lanes=4, terms=(1, 2, 3))
+    check_rows(dut, 4, [2, 1, 3], [f, g, f, g, g, f], [g, g, f, f, g, g], traffic)
+
+
+def test_pointwise_extremes():
+    a = list(EXTREME_POLYNOMIALS)
+    check_rows(PointwiseMultiplier(), 2, [1] * 4, a, [a[1], a[1], a[3], a[3]], ROUGH)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lanes": 4, "terms": 1, "reducer": "k2red", "multiplier": "lut"},
+        {"lanes": 2, "terms": 2, "reducer": "barrett13", "stages": 2, "memory": "block"},
+        {"lanes": 4, "terms": (2, 3), "memory": "lut"},
+        {"lanes": 16, "terms": 2, "reducer": "montgomery", "stages": 8},
+    ],
+    ids=str,
+)
+def test_pointwise_options_change_only_the_timing(options):
+    dut, lanes = PointwiseMultiplier(**options), options["lanes"]
+    size = N // lanes
+    terms = dut.interval // size
+    a, b = random_polynomials(2 * terms, 1), random_polynomials(2 * terms, 2)
+    run = check_rows(dut, lanes, [terms] * 2, a, b)
+    assert run.cycles["o"][0] - run.cycles["a"][(terms - 1) * size] == dut.delay
+    assert (run.latency(size, i="a"), run.interval(size)) == (dut.latency, dut.interval)
+
+
+@pytest.mark.parametrize(
+    ("block", "option", "value"),
+    [
+        (PolyAdder, "lanes", 3),
+        (PolyAdder, "operation", "multiply"),
+        (PointwiseMultiplier, "lanes", 1),
+        (PointwiseMultiplier, "terms", 0),
+        (PointwiseMultiplier, "terms", ()),
+        (PointwiseMultiplier, "terms", (2, "3")),
+        (PointwiseMultiplier, "reducer", "plantard"),
+        (PointwiseMultiplier, "stages", 1),
+        (PointwiseMultiplier, "memory", "flash"),
+    ],
+)
+def test_bad_options_are_refused(block, option, value):
+    with pytest.raises(ValueError, match=f"^{option} must be"):
+        block(**{option: value})
