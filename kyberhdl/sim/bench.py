@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 from amaranth import Const, ShapeCastable, Value
@@ -48,6 +49,10 @@ class Traffic:
         for name, chance in (("gaps", self.gaps), ("stalls", self.stalls)):
             if not 0 <= chance < 1:
                 raise ValueError(f"{name} must be at least 0 and below 1, not {chance!r}")
+
+    def generator(self, port: str) -> Random:
+        """The chance behind the pattern at one port."""
+        return Random(f"{self.seed} {port}")
 
 
 FULL_SPEED = Traffic()

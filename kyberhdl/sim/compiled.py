@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from ctypes import byref, c_bool, c_char_p, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from itertools import islice, takewhile
-from random import Random
 from typing import Any
 
 from amaranth import ClockDomain, Module, Signal
@@ -197,7 +196,7 @@ class CompiledBench(Bench):
         self._buffers[port] = words, cycles
         stream.words, stream.cycles = _address(words), _address(cycles)
         stream.count, stream.moved = len(cycles), 0
-        rng = Random(f"{traffic.seed} {port}")
+        rng = traffic.generator(port)
         stream.random = rng.getrandbits(64)
         stream.pause = int(2**32 * (traffic.gaps if stream.is_input else traffic.stalls))
         stream.waits_for_valid = traffic.stalls > 0 and rng.random() < 0.25

@@ -1,0 +1,139 @@
+"""The KEM's operations as Python methods, on top of any way to run one command."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .. import model
+from ..errors import KEMError, check_length, check_option
+from ..params import ML_KEM_768, SEED_BYTES, Params
+from ..protocol import Op, Status, packet_bytes
+from .cases import random_cases, run_case
+
+__all__ = ["Driver", "Reply", "SelfTestError"]
+
+
+class SelfTestError(Exception):
+    """The core failed a known-answer test or a pairwise check, and must not be used."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """How a command ended, and the packet from each output port that gave one."""
+
+    status: Status
+    outputs: Mapping[str, bytes]
+
+
+class Driver(ABC):
+    """A KEM core, simulated or real. A subclass sets the attributes and implements ``command``.
+
+    The length of a key or a ciphertext tells its parameter set. A wrong argument raises
+    ``ValueError`` before anything is sent; a status other than ``OK`` raises ``KEMError``.
+    """
+
+    params: tuple[Params, ...]
+    ops: frozenset[Op]
+    key_slots: int
+
+    @abstractmethod
+    def command(self, op: int, k: int, slot: int, packets: Mapping[str, bytes]) -> Reply:
+        """Run one command as it is given, with ``packets`` at the input ports that they name."""
+
+    def keygen(
+        self, seed: bytes | None = None, *, params: Params | None = None, slot: int = 0
+    ) -> bytes:
+        """Make a key pair in ``slot``, from ``seed`` (d ‖ z) if there is one. Gives ek.
+
+        A core with several sets makes a key of size 768 unless ``params`` says otherwise.
+        """
+        if params is None:
+            usual = [each for each in self.params if each.k == ML_KEM_768.k] or self.params
+            params = usual[0] if len(usual) == 1 else None
+        check_option("params", params, self.params)
+        assert params is not None
+        seed = _given_or_random("seed", seed, 2 * SEED_BYTES)
+        return self._run(Op.KEYGEN, params, slot, i_secret=seed)["o"]
+
+    def encaps(self, ek: bytes, m: bytes | None = None, *, slot: int = 0) -> tuple[bytes, bytes]:
+        """The shared key and its ciphertext, from ``m`` if there is one. No slot is touched."""
+        params = self._params_of("ek", ek, Op.ENCAPS, "i")
+        m = _given_or_random("m", m, SEED_BYTES)
+        outputs = self._run(Op.ENCAPS, params, slot, i_secret=m, i=ek)
+        return outputs["o_secret"], outputs["o"]
+
+    def decaps(self, c: bytes, *, slot: int = 0) -> bytes:
+        """The shared key in ``c``, by the key in ``slot``; for a forged ``c``, an unrelated one."""
+        return self._run(Op.DECAPS, self._params_of("c", c, Op.DECAPS, "i"), slot, i=c)["o_secret"]
+
+    def import_key(self, dk: bytes, *, slot: int = 0) -> None:
+        """Check ``dk``, and make it the key in ``slot``."""
+        params = self._params_of("dk", dk, Op.IMPORT_KEY, "i_secret")
+        self._run(Op.IMPORT_KEY, params, slot, i_secret=dk)
+
+    def export_key(self, *, slot: int = 0) -> bytes:
+        """The key in ``slot``, of whichever set it is."""
+        for params in self.params[:-1]:
+            try:
+                return self._run(Op.EXPORT_KEY, params, slot)["o_secret"]
+            except KEMError as error:
+                if error.status != Status.NO_KEY:
+                    raise
+        return self._run(Op.EXPORT_KEY, self.params[-1], slot)["o_secret"]
+
+    def zeroize(self, *, slot: int = 0) -> None:
+        """Erase the key in every slot, whichever ``slot`` is named."""
+        self._run(Op.ZEROIZE, self.params[0], slot)
+
+    def self_test(self) -> None:
+        """Run fixed cases of every built op and set, or raise ``SelfTestError``. Erases all keys.
+
+        Implicit rejection and both key checks are among the cases. The answers are the model's.
+        """
+        cases = [case for each in self.params for case in random_cases(each, self.ops, 1, seed=0)]
+        if not cases:
+            raise SelfTestError("the core has no op whose answer can be checked")
+        results = [run_case(self, case) for case in cases]
+        self.zeroize()
+        for result in results:
+            if result.verdict != "passed":
+                raise SelfTestError(f"{result.case.name}: {result.reason}")
+
+    def pairwise_check(self, ek: bytes, *, slot: int = 0) -> None:
+        """Raise ``SelfTestError`` unless the key in ``slot`` opens what ``ek`` encapsulates.
+
+        For a core without ``ENCAPS`` the model encapsulates, which needs nothing secret.
+        """
+        params = self._params_of("ek", ek, Op.ENCAPS, "i")
+        key, c = self.encaps(ek) if Op.ENCAPS in self.ops else model.encaps(params, bytes(ek))
+        if not secrets.compare_digest(self.decaps(c, slot=slot), key):
+            raise SelfTestError(f"the key in slot {slot} does not belong to this ek")
+
+    def _run(self, op: Op, params: Params, slot: int, **packets: bytes) -> Mapping[str, bytes]:
+        check_option("slot", slot, range(self.key_slots))
+        reply = self.command(op, params.k, slot, {port: bytes(p) for port, p in packets.items()})
+        if reply.status != Status.OK:
+            raise KEMError(reply.status)
+        return reply.outputs
+
+    def _params_of(self, name: str, data: bytes, op: Op, port: str) -> Params:
+        _check_bytes(name, data)
+        by_size = {packet_bytes(op, params)[port]: params for params in self.params}
+        if len(data) not in by_size:
+            sizes = " or ".join(f"{size} bytes for {params}" for size, params in by_size.items())
+            raise ValueError(f"{name} must be {sizes}, not {len(data)}")
+        return by_size[len(data)]
+
+
+def _check_bytes(name: str, data: object) -> None:
+    if not isinstance(data, bytes | bytearray | memoryview):
+        raise TypeError(f"{name} must be bytes, not {type(data).__name__}")
+
+
+def _given_or_random(name: str, data: bytes | None, size: int) -> bytes:
+    if data is None:
+        return secrets.token_bytes(size)
+    _check_bytes(name, data)
+    check_length(name, data, size)
+    return data

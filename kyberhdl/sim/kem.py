@@ -1,0 +1,153 @@
+"""The KEM core in a simulator, behind the host's methods."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+from .. import tools
+from ..errors import check_option
+from ..host.driver import Driver, Reply
+from ..kem import KEM
+from ..params import ML_KEM_768, Params
+from ..protocol import INPUTS, OUTPUTS, Op, Status, packet_bytes
+from .bench import FULL_SPEED, Bench, StreamError, Traffic
+from .compiled import CompiledBench
+from .interpreted import InterpretedBench
+from .streams import to_words
+
+__all__ = ["SimulatedKEM", "TimedReply"]
+
+# Every handshake and every memory port can be recorded. A repeated name ends in `$` and a number.
+_PROBES = tuple(f"*__{name}{n}" for name in ("valid", "ready", "addr", "en") for n in ("", "$*"))
+
+
+@dataclass(frozen=True)
+class TimedReply(Reply):
+    """``transfers`` has the cycle of every word at every port, counted from the command's."""
+
+    transfers: Mapping[str, list[int]]
+
+
+class SimulatedKEM(Driver):
+    """The real core, compiled and simulated. It takes ``KEM``'s options, and builds every op.
+
+    ``cycles`` counts the last command from ``cmd`` to ``status``, and ``period`` on to the next
+    ``cmd.ready``. ``traffic`` puts gaps and stalls on every port, and may be changed at any time.
+    ``core`` is the component, and ``bench`` the simulation.
+    """
+
+    def __init__(
+        self,
+        params: Params | Iterable[Params] = ML_KEM_768,
+        *,
+        ops: Iterable[Op] | None = None,
+        traffic: Traffic = FULL_SPEED,
+        **options: Any,
+    ) -> None:
+        self.core = core = KEM(params, ops=Op if ops is None else ops, **options)
+        self.params, self.ops, self.key_slots = core.params, core.ops, core.key_slots
+        self.profile, self.width = core.profile, core.width
+        self.traffic, self.cycles, self.period = traffic, 0, 0
+        # Longer than any computation, and than the wipe of every slot.
+        self._patience = 30_000 + 2_000 * self.key_slots
+        self.bench = _bench(core)
+        self._wait_until_idle()
+
+    def command(
+        self, op: int, k: int, slot: int, packets: Mapping[str, bytes], *, sequential: bool = False
+    ) -> TimedReply:
+        """Run any command, with packets of any length, which are padded to whole words.
+
+        The host serves all ports at once or, if ``sequential``, one after the other. Words that
+        the core leaves are withdrawn. A hang or a broken stream rule raises ``StreamError``.
+        """
+        bench = self.bench
+        if sequential:
+            self._take_turns(op, k, slot, packets)
+        else:
+            self.offer(op, k, slot, packets)
+        bench.run("status", patience=self._patience)
+        self._wait_until_idle()
+
+        moved = {port: bench.moved(port) for port in ("cmd", *INPUTS, *OUTPUTS, "status")}
+        self._withdraw()
+        [start], ([status], [end]) = moved["cmd"][1], moved["status"]
+        self.cycles, self.period = end - start, bench.cycle - 1 - start
+        return TimedReply(
+            Status(status),
+            {port: self._unpack(port, moved[port][0]) for port in OUTPUTS if moved[port][0]},
+            {port: [cycle - start for cycle in cycles] for port, (_, cycles) in moved.items()},
+        )
+
+    def offer(self, op: int, k: int, slot: int, packets: Mapping[str, bytes]) -> None:
+        """Set every port to work on a command, and leave it to the caller to step ``bench``."""
+        for port, words in self._words(op, k, slot, packets).items():
+            self.bench.send(port, words, self.traffic)
+        for port in OUTPUTS:
+            self.bench.accept(port, 8 * self.params[-1].dk_bytes // self.width + 1, self.traffic)
+        self.bench.accept("status", 1, self.traffic)
+
+    def reset(self) -> None:
+        """Reset the core for one cycle, and wait until it has wiped itself."""
+        self.bench.reset()
+        self._wait_until_idle()
+
+    def _take_turns(self, op: int, k: int, slot: int, packets: Mapping[str, bytes]) -> None:
+        bench, words = self.bench, self._words(op, k, slot, packets)
+        params = next((each for each in self.params if each.k == k), self.params[0])
+        sizes = packet_bytes(Op(op), params) if op <= max(Op) else {}
+        self._withdraw()
+        for port in ("cmd", *INPUTS):
+            bench.send(port, words[port], self.traffic)
+            if port == "cmd" or port in sizes:
+                bench.run(port, patience=self._patience)
+        for port in OUTPUTS:
+            bench.accept(port, 8 * sizes.get(port, 0) // self.width, self.traffic)
+            bench.run(port, until="status__valid", patience=self._patience)
+        bench.accept("status", 1, self.traffic)
+
+    def _words(self, op: int, k: int, slot: int, packets: Mapping[str, bytes]) -> dict[str, Any]:
+        fields = {"op": int(op) if isinstance(op, Op) else op, "k": k, "slot": slot}
+        command = 0
+        for name, field in self.core.cmd.payload.shape():
+            check_option(name, fields[name], range(2**field.width))
+            command |= fields[name] << field.offset
+        words = {"cmd": [command]} | {port: [] for port in INPUTS}
+        for port, data in packets.items():
+            check_option("an input port", port, INPUTS)
+            if not data:
+                raise ValueError(f"the packet for {port} is empty, and has no word to mark as last")
+            words[port] = to_words(data, self.width)
+            words[port][-1] |= 1 << self.width
+        return words
+
+    def _unpack(self, port: str, words: list[int]) -> bytes:
+        if [word >> self.width for word in words] != [0] * (len(words) - 1) + [1]:
+            raise StreamError(f"the packet at {port} does not have `last` on its final word alone")
+        size, mask = self.width // 8, 2**self.width - 1
+        return b"".join([(word & mask).to_bytes(size, "little") for word in words])
+
+    def _withdraw(self) -> None:
+        for port in self.bench.inputs:
+            self.bench.send(port, [])
+        for port in self.bench.outputs:
+            self.bench.accept(port, 0)
+
+    def _wait_until_idle(self) -> None:
+        self.bench.run(until="cmd__ready", patience=self._patience)
+
+
+def _bench(core: KEM) -> Bench:
+    try:
+        tools.find("c++")
+    except tools.ToolError as error:
+        tools.notice(
+            f"there is no C++ compiler ({error}), so Amaranth's simulator runs the core, "
+            "which takes many seconds for each operation"
+        )
+        return InterpretedBench(core)
+    options = {
+        name: getattr(core, name) for name in signature(KEM.__init__).parameters if name != "self"
+    }
+    return CompiledBench(core, probes=_PROBES, key=repr(options | {"ops": sorted(core.ops)}))
