@@ -1,0 +1,199 @@
+"""Keccak-f[1600], and the SHA-3 and SHAKE functions on it (FIPS 202)."""
+
+from typing import Any
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In
+
+from .block import Block
+from .choice import select
+from .errors import check_option
+from .sponge.buffers import InputBuffer, OutputBuffer
+from .sponge.functions import COMMAND, DIGEST_BYTES, RATE_BYTES, Function, is_shake
+from .sponge.permutation import LANE_BITS, ROUNDS, STATE_LANES, keccak_round, split
+from .stream import Stream, fires, has_room, message, packet, stream_in, stream_out
+
+__all__ = ["COMMAND", "RATE_BYTES", "Function", "KeccakF1600", "Sponge"]
+
+_BY_NAME = {function.name.lower(): function for function in Function}
+
+
+class KeccakF1600(Block):
+    """The permutation Keccak-f[1600] (FIPS 202, section 3.4), a round a cycle.
+
+    ``i`` and ``o`` carry the 1600-bit state, with lane (x, y) at bit ``64 * (x + 5 * y)``.
+    ``latency`` and ``interval`` are 25: a cycle to load, and 24 rounds.
+    """
+
+    i: Stream
+    o: Stream
+    latency = interval = ROUNDS + 1
+
+    def __init__(self) -> None:
+        bits = STATE_LANES * LANE_BITS
+        super().__init__({"i": stream_in(bits), "o": stream_out(bits)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        state = self.o.payload
+        busy, number = Signal(), Signal(range(ROUNDS))
+        permuted = Cat(keccak_round(m, split(state), number))
+
+        m.d.comb += self.i.ready.eq(~busy & has_room(self.o))
+        with m.If(busy | fires(self.i)):
+            m.d.sync += state.eq(Mux(busy, permuted, self.i.payload))
+        with m.If(busy):
+            m.d.sync += number.eq(number + 1)
+            with m.If(number == ROUNDS - 1):
+                m.d.sync += [number.eq(0), busy.eq(0), self.o.valid.eq(1)]
+        with m.Elif(has_room(self.o)):
+            m.d.sync += [busy.eq(self.i.valid), self.o.valid.eq(0)]
+        return m
+
+
+class Sponge(Block):
+    """SHA3-256, SHA3-512, SHAKE128 and SHAKE256 of messages of any byte length, a round a cycle.
+
+    Each ``message`` at ``i`` gives one ``packet`` at ``o``, in which bytes past the length are
+    zero. Both ports are buffered: the next block, or the next command and message, come in and the
+    last block goes out while the permutation runs. A block takes 24 cycles to absorb or squeeze,
+    and each message one more, where the ports keep up.
+
+    A SHAKE without a length squeezes until ``stop`` is high for a cycle. A few more of its words
+    follow, the final one with ``last``. ``stop`` is ignored unless such a packet is open: its
+    first word has been offered, and its last has not.
+
+    ``latency`` and ``delay`` run from the last word of a one-block message to the first word out;
+    add one if that word is whole. ``interval`` runs from block to block in a long squeeze, of
+    SHAKE128 unless the function is fixed. A reset of one cycle drops all work in hand, and one of
+    three cycles wipes the data too.
+
+    Parameters
+    ----------
+    function : str, Function or None
+        ``"sha3_256"``, ``"sha3_512"``, ``"shake128"`` or ``"shake256"``. With ``None``, a ``cmd``
+        stream takes a ``function`` and a ``length`` before each message, where length 0 stands
+        for no length.
+    width : int
+        The bits in a word of ``i`` and ``o``: 8, 16, 32 or 64.
+    length : int or None
+        The bytes to give, up to 65,535. With no length, SHA-3 gives its digest.
+    """
+
+    i: Stream
+    o: Stream
+    cmd: Stream
+    stop: Signal
+    latency = delay = ROUNDS + 3
+
+    def __init__(
+        self, *, function: str | Function | None = None, width: int = 64, length: int | None = None
+    ) -> None:
+        if not isinstance(function, Function):
+            check_option("function", function, (*_BY_NAME, None))
+            function = None if function is None else _BY_NAME[function]
+        check_option("width", width, (8, 16, 32, 64))
+        ports = {"i": stream_in(message(width)), "o": stream_out(packet(width)), "stop": In(1)}
+        if function is None:
+            check_option("length, where cmd gives it,", length, (None,))
+            ports["cmd"] = stream_in(COMMAND)
+        elif length is not None:
+            check_option("length", length, range(1, DIGEST_BYTES.get(function, 2**16 - 1) + 1))
+        self._function, self._width, self._length = function, width, length
+        self._rate = RATE_BYTES[Function.SHAKE128 if function is None else function]
+        self.interval = max(ROUNDS, 8 * self._rate // width + 2)
+        super().__init__(ports)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        most = self._length or DIGEST_BYTES.get(self._function, self._rate)  # type: ignore
+        m.submodules.source = source = InputBuffer(width=self._width, size=self._rate)
+        m.submodules.sink = sink = OutputBuffer(width=self._width, size=min(most, self._rate))
+        wiring.connect(m, wiring.flipped(self.i), source.i)
+        wiring.connect(m, sink.o, wiring.flipped(self.o))
+        m.d.comb += sink.stop.eq(self.stop)
+
+        # Each of these steers the whole state, so each is a register.
+        load = Signal(init=1)  # idle: the state follows the input buffer
+        advance = Signal(init=1)
+        absorb = Signal()
+        number = Signal(range(ROUNDS))
+
+        # A block is absorbed, or captured for output, as the last round is written.
+        state = [Signal(LANE_BITS, reset_less=True, name=f"lane_{n}") for n in range(STATE_LANES)]
+        updated = [Signal(LANE_BITS, name=f"updated_{n}") for n in range(STATE_LANES)]
+        block = [*split(source.block), *[Const(0, LANE_BITS)] * STATE_LANES]
+        for new, permuted, given in zip(updated, keccak_round(m, state, number), block):
+            m.d.comb += new.eq(Mux(load, given, permuted ^ Mux(absorb, given, 0)))
+        with m.If(advance):
+            m.d.sync += [lane.eq(new) for lane, new in zip(state, updated)]
+        m.d.comb += sink.block.eq(Cat(updated))
+
+        # So the last round waits until the buffer that it needs is ready.
+        squeezing, capture = Signal(), Signal()
+        m.d.comb += [source.take.eq(absorb | (load & source.full)), sink.capture.eq(capture)]
+        m.d.sync += [absorb.eq(0), capture.eq(0)]
+        with m.If(source.take):
+            m.d.sync += [load.eq(0), squeezing.eq(source.final)]
+        with m.If(load | absorb | capture):
+            m.d.sync += number.eq(0)
+        with m.Elif(advance):
+            m.d.sync += number.eq(number + 1)
+        with m.If(sink.stopped | (capture & sink.final)):
+            m.d.sync += [load.eq(1), advance.eq(1), number.eq(0)]
+        with m.Elif((number == ROUNDS - 2) | ~advance):
+            m.d.sync += [
+                absorb.eq(~squeezing & source.full),
+                capture.eq(squeezing & sink.vacant),
+                advance.eq(Mux(squeezing, sink.vacant, source.full)),
+            ]
+
+        self._measure(m, sink, *self._take_commands(m, source), restart=load)
+        return m
+
+    def _take_commands(self, m: Module, source: InputBuffer) -> tuple[Value, Value]:
+        """Start ``source`` for each block. Gives the function and length of the state's message."""
+        if self._function is not None:
+            m.d.comb += [source.function.eq(self._function), source.start.eq(source.cleared)]
+            return Const(self._function, 2), Const(self._length or 0, 16)
+
+        waiting, running = Signal(COMMAND), Signal(COMMAND)
+        between_messages = Signal(init=1)
+        m.d.comb += [
+            self.cmd.ready.eq(between_messages),
+            source.function.eq(waiting.function),
+            source.start.eq(Mux(between_messages, self.cmd.valid, source.cleared)),
+        ]
+        with m.If(between_messages):
+            m.d.sync += [waiting.eq(self.cmd.payload), between_messages.eq(~self.cmd.valid)]
+        with m.If(source.take):
+            m.d.sync += [running.eq(waiting), between_messages.eq(source.final)]
+        return running.function, running.length
+
+    def _measure(
+        self, m: Module, sink: OutputBuffer, function: Value, length: Value, restart: Value
+    ) -> None:
+        """Tell ``sink`` how much of the next block to give. That has a permutation to settle."""
+        rate = select(function, [RATE_BYTES[each] for each in Function])
+        digest = select(function, [DIGEST_BYTES.get(each, 0) for each in Function])
+        unstated = length == 0
+        m.d.comb += sink.endless.eq(unstated & is_shake(function))
+        if self._function is not None and (self._length or 0) <= self._rate:
+            m.d.comb += [
+                sink.final.eq(~sink.endless),
+                sink.last_byte.eq(Mux(sink.endless, rate, Mux(unstated, digest, length)) - 1),
+            ]
+            return
+
+        uncounted = Signal(len(length) - 3, init=-1 % 2 ** (len(length) - 3))  # ~(lanes given)
+        with m.If(restart):
+            m.d.sync += uncounted.eq(uncounted.init)
+        with m.Elif(sink.capture):
+            m.d.sync += uncounted.eq(uncounted - rate[3:])
+        last_byte = Signal(len(length))  # of the output, from the start of the next block
+        m.d.sync += [
+            last_byte.eq((length | Mux(unstated, digest, 0)) + Cat(Const(7, 3), uncounted)),
+            sink.final.eq((last_byte < rate) & ~sink.endless),
+        ]
+        m.d.comb += sink.last_byte.eq(Mux(sink.final, last_byte, rate - 1))

@@ -1,0 +1,219 @@
+"""Uniform polynomials by rejection sampling. The input is public, and the timing depends on it."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import Out
+
+from .block import Block
+from .errors import check_option
+from .keccak import Sponge
+from .memory import MEMORIES
+from .params import SEED_BYTES, N, Q
+from .sampling.compactor import Compactor
+from .sampling.seeds import SeedMessage
+from .stream import (
+    Gearbox,
+    Pipeline,
+    Stream,
+    chain,
+    coefficients,
+    has_room,
+    new_stream,
+    packet,
+    stream_in,
+    stream_out,
+)
+
+__all__ = ["MATRIX_SEED", "Parse", "SampleNTT", "masked_coefficients"]
+
+MATRIX_SEED = data.StructLayout({"rho": 8 * SEED_BYTES, "indices": data.ArrayLayout(8, 2)})
+
+_LANES = (1, 2, 4, 8)
+_COUNT_BITS = (N - 1).bit_length()
+
+
+def masked_coefficients(lanes: int) -> data.StructLayout:
+    """A beat in which only the lanes with a bit in ``keep`` count. ``last`` ends a polynomial."""
+    return data.StructLayout({"data": coefficients(lanes), "keep": lanes, "last": 1})
+
+
+class Parse(Block):
+    """Keep the 12-bit candidates that are below q (the loop of FIPS 203, Algorithm 7).
+
+    ``i`` takes packets, ``candidates`` a beat, lowest first. After the 256th coefficient the rest
+    of the packet is dropped, up to and including ``last``, at a beat a cycle even while ``o`` is
+    stalled. If a packet ends first, the polynomial goes on with the next.
+
+    Three cycles after the beat that decides it, or later if that beat has to wait for room, one
+    of two outputs is high for a cycle: ``done`` when the 256th coefficient was accepted, and
+    ``starved`` when a packet ended short. ``done`` can drive ``Sponge.stop``.
+
+    ``delay``, ``latency`` and ``interval`` are for input with no rejection. Random input takes
+    315 candidates a polynomial on average.
+
+    Parameters
+    ----------
+    candidates : int
+        2, 4 or 8.
+    lanes : int
+        1, 2, 4 (the default) or 8. Without ``dense`` it is ``candidates``.
+    depth : int
+        How many coefficients can wait for ``o``: a power of two. By default, 32 beats of the
+        wider port. Without ``dense`` there is no buffer.
+    dense : bool
+        ``False`` gives Jedlicka and Hajny's cheap form: each beat comes out as it went in, as
+        ``masked_coefficients`` that mark exactly 256 lanes a polynomial.
+    memory : str
+        ``"auto"``, ``"block"`` or ``"lut"``.
+    """
+
+    i: Stream
+    o: Stream
+    done: Signal
+    starved: Signal
+
+    def __init__(
+        self,
+        *,
+        candidates: int = 8,
+        lanes: int | None = None,
+        depth: int | None = None,
+        dense: bool = True,
+        memory: str = "auto",
+    ) -> None:
+        check_option("candidates", candidates, (2, 4, 8))
+        check_option("dense", dense, (True, False))
+        check_option("memory", memory, MEMORIES)
+        if lanes is None:
+            lanes = 4 if dense else candidates
+        check_option("lanes", lanes, _LANES if dense else (candidates,))
+        row = max(candidates, lanes)
+        if depth is not None:
+            check_option("depth", depth, [row << n for n in range(3, 12)] if dense else (None,))
+        self._candidates, self._lanes, self._dense = candidates, lanes, dense
+        self._depth, self._memory = depth or 32 * row, memory
+
+        self.interval = N // min(candidates, lanes)
+        self.delay = 2 + (row // candidates - 1 + Compactor.delay if dense else 1)
+        self.latency = self.delay + self.interval - row // candidates
+        super().__init__(
+            {
+                "i": stream_in(packet(12 * candidates)),
+                "o": stream_out(coefficients(lanes) if dense else masked_coefficients(lanes)),
+                "done": Out(1),
+                "starved": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        judged = new_stream(masked_coefficients(self._candidates), "judged")
+        beat = judged.payload
+        pipeline = Pipeline(m, self.i, judged, 2)
+        candidates: Any = coefficients(self._candidates)(self.i.payload.data)
+        keep = pipeline.register(Cat(candidate < Q for candidate in candidates))
+        kept = pipeline.register(Value.cast(sum(keep)))
+        m.d.comb += [
+            beat.data.eq(pipeline.register(candidates, 2)),
+            beat.keep.eq(pipeline.register(keep)),
+            beat.last.eq(pipeline.register(self.i.payload.last, 2)),
+        ]
+
+        # The count is in two parts, so that the loop from one beat to the next is short.
+        offset = Signal(range(max(self._candidates, self._lanes)))
+        row = Signal(_COUNT_BITS - len(offset))
+        room, dropping, accept, fills, completes = (
+            Signal(name=name) for name in ("room", "dropping", "accept", "fills", "completes")
+        )
+        end = offset + kept
+        m.d.comb += [
+            judged.ready.eq(room | dropping),
+            accept.eq(judged.valid & room & ~dropping),
+            fills.eq(end[len(offset)]),
+            completes.eq(fills & row.all()),
+        ]
+        m.d.sync += [
+            self.done.eq(accept & completes),
+            self.starved.eq(accept & ~completes & beat.last),
+        ]
+        with m.If(accept):
+            m.d.sync += [offset.eq(Mux(completes, 0, end)), dropping.eq(completes & ~beat.last)]
+            with m.If(fills):
+                m.d.sync += row.eq(row + 1)
+        with m.Elif(judged.valid & beat.last):
+            m.d.sync += dropping.eq(0)
+
+        if self._dense:
+            m.submodules.buffer = buffer = Compactor(
+                candidates=self._candidates,
+                lanes=self._lanes,
+                depth=self._depth,
+                memory=self._memory,
+            )
+            m.d.comb += [
+                buffer.data.eq(beat.data),
+                buffer.keep.eq(beat.keep),
+                buffer.offset.eq(offset),
+                buffer.write.eq(accept),
+                buffer.fills.eq(fills),
+                room.eq(buffer.room),
+            ]
+            wiring.connect(m, buffer.o, wiring.flipped(self.o))
+        else:
+            surplus = Cat(
+                row.all() & (offset + sum(beat.keep[:n]) >= self._lanes) for n in range(self._lanes)
+            )
+            m.d.comb += room.eq(has_room(self.o))
+            with m.If(room):
+                m.d.sync += [
+                    self.o.valid.eq(accept),
+                    self.o.payload.data.eq(beat.data),
+                    self.o.payload.keep.eq(beat.keep & ~surplus),
+                    self.o.payload.last.eq(completes),
+                ]
+        return m
+
+
+class SampleNTT(Block):
+    """Sample an entry of the matrix from its seed (FIPS 203, Algorithm 7).
+
+    Each word of ``i`` has the 32 bytes of ``rho`` and two ``indices``, which are ``[j, i]`` for
+    the entry in row i and column j. It gives a polynomial with coefficients in ``0 .. q-1``, from
+    as many blocks of the block's own sponge as that takes.
+
+    The timing depends on the seed: ``delay``, ``latency`` and ``interval`` are the least that they
+    can be. They count from the cycle in which a seed is taken, the fifth in which it is offered.
+
+    Parameters
+    ----------
+    lanes : int
+        1, 2, 4 or 8.
+    """
+
+    i: Stream
+    o: Stream
+
+    def __init__(self, *, lanes: int = 2) -> None:
+        check_option("lanes", lanes, _LANES)
+        self._lanes, self._candidates = lanes, min(2 * lanes, 8)
+        self.delay = Sponge.delay + -(-12 * self._candidates // 64) + 2 + Compactor.delay
+        self.interval = N // lanes
+        self.latency = self.delay + self.interval - 1
+        super().__init__({"i": stream_in(MATRIX_SEED), "o": stream_out(coefficients(lanes))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        xof = Sponge(function="shake128")
+        parse = Parse(candidates=self._candidates, lanes=self._lanes)
+        chain(
+            m,
+            self,
+            seed=SeedMessage(MATRIX_SEED, width=64),
+            xof=xof,
+            gearbox=Gearbox(i_width=64, o_width=12 * self._candidates, framed=True),
+            parse=parse,
+        )
+        m.d.comb += xof.stop.eq(parse.done)
+        return m
