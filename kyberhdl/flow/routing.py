@@ -15,7 +15,7 @@ from ..block import Block
 from .netlist import Netlist
 from .synthesis import synthesise
 
-__all__ = ["Timing", "fmax", "route"]
+__all__ = ["Timing", "fmax", "route", "spell_path"]
 
 _REFERENCE_PART = ["--85k", "--package", "CABGA381", "--speed", "6"]
 # The default placer leaves Keccak too dense to route.
@@ -37,11 +37,15 @@ class Timing:
     cells: int
 
     def __str__(self) -> str:
-        path = " -> ".join(f"{signal} ({ns:.1f})" for signal, ns in self.critical_path)
+        path = spell_path(self.critical_path)
         return (
             f"{self.fmax_mhz:.1f} MHz: {path}; {self.logic_ns:.1f} ns in {self.cells} cells "
             f"and {self.routing_ns:.1f} ns in wires"
         )
+
+
+def spell_path(path: Sequence[tuple[str, float]]) -> str:
+    return " -> ".join(f"{signal} ({ns:.1f} ns)" for signal, ns in path)
 
 
 class _Registered(Block):

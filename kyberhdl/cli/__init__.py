@@ -1,0 +1,79 @@
+"""The ``kyberhdl`` program.
+
+A command is a module of this package with ``configure(parser)`` and ``run(args)``, and a line in
+``COMMANDS``. ``run`` gives the exit status. It raises ``ValueError`` or ``OSError`` for a user's
+mistake, which exits with 2; the failure of a tool or of the core exits with 1.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from .. import __version__
+from .output import complain, print_json
+
+__all__ = ["COMMANDS", "main"]
+
+COMMANDS = {
+    "demo": "run a key exchange in the simulated core",
+    "check": "test the core against NIST's ACVP files, or against the model",
+    "bench": "measure the cycles, area and clock rate of designs",
+    "build": "make a bitstream for a board",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see {self.prog} --help)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and give its exit status."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    # Amaranth would take the Yosys that $YOSYS names, and YoWASP's cannot work through pipes.
+    os.environ.setdefault("AMARANTH_USE_YOSYS", "builtin")
+    try:
+        args = _parser(argv).parse_args(argv)
+        status = args.run(args)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except _failures() as error:
+        if "--json" in argv:
+            print_json({"error": str(error)})
+        return complain(str(error), 1)
+    except OSError as error:
+        return complain(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except ValueError as error:
+        return complain(str(error), 2)
+
+
+def _parser(argv: Sequence[str]) -> _Parser:
+    parser = _Parser(prog="kyberhdl", description="ML-KEM (Kyber) hardware in Amaranth.")
+    parser.add_argument("--version", action="version", version=f"kyberhdl {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=description)
+        # Only the chosen command pays for its imports.
+        if name in argv[:1]:
+            module = import_module(f".{name}", __name__)
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _failures() -> tuple[type[Exception], ...]:
+    from ..errors import KEMError
+    from ..host import SelfTestError
+    from ..sim.bench import StreamError
+    from ..tools import ToolError
+
+    return KEMError, SelfTestError, StreamError, ToolError, TimeoutError

@@ -1,0 +1,15 @@
+"""The named designs that ``bench``, ``build`` and ``generate`` share.
+
+Each module lists some designs, with the work that tests and times them.
+"""
+
+from . import arithmetic, coding, cores, hashes, polynomials, samplers, streams, transforms
+from .design import Design
+
+__all__ = ["DESIGNS", "Design"]
+
+DESIGNS = {
+    design.name: design
+    for module in (cores, transforms, polynomials, hashes, samplers, coding, arithmetic, streams)
+    for design in module.DESIGNS
+}

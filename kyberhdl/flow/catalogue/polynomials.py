@@ -1,0 +1,35 @@
+"""Sums and products of polynomials."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from random import Random
+from typing import Any
+
+from ... import model
+from ...polymul import PointwiseMultiplier, PolyAdder
+from ...sim.streams import from_beats, to_beats
+from .design import Design, Job, each_choice, random_polynomial
+from .timers import stream_cycles
+
+
+def _job(lanes: int, a: list[int], b: list[int], result: list[int]) -> Job:
+    return {port: to_beats(f, lanes) for port, f in (("a", a), ("b", b), ("o", result))}
+
+
+def _sums(block: Any, options: Any, rng: Random) -> Iterator[Job]:
+    for subtracts in cycle({"add": [0], "subtract": [1], "both": [0, 1]}[options.operation]):
+        a, b = random_polynomial(rng), random_polynomial(rng)
+        result = model.subtract(a, b) if subtracts else model.add(a, b)
+        yield _job(options.lanes, a, b, result) | {"cmd": [subtracts]}
+
+
+def _rows(block: Any, options: Any, rng: Random) -> Iterator[Job]:
+    for terms in each_choice(options.terms):
+        a, b = ([random_polynomial(rng) for _ in range(terms)] for _ in range(2))
+        yield _job(options.lanes, from_beats(a), from_beats(b), model.dot(a, b)) | {"cmd": [terms]}
+
+
+DESIGNS = [
+    Design("pointwise", "PointwiseMultiplier", PointwiseMultiplier, _rows, stream_cycles),
+    Design("poly-adder", "PolyAdder", PolyAdder, _sums, stream_cycles),
+]
