@@ -1,0 +1,1 @@
+"""The inside of the KEM core. Nothing here is public: import from ``kyberhdl.kem``."""

@@ -1,0 +1,80 @@
+"""Where the programs' values lie in the store, and which write each read must wait for."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from .programs import Program
+from .steps import Hash, Reader, Region, Span, Writer
+
+NO_WRITER = len(Writer)  # the resident key was written by an earlier command
+
+
+class AddressMap:
+    """The regions, each as large as any program needs, end to end. Addresses count chunks."""
+
+    def __init__(self, programs: Sequence[Program]) -> None:
+        spans = [
+            span
+            for program in programs
+            for step in program.steps
+            for spans in (*step.reads().values(), *step.writes().values())
+            for span in spans
+        ]
+        self.size = {
+            region: max((span.end for span in spans if span.region is region), default=0)
+            for region in Region
+        }
+        self.size[Region.SCRATCH] = max(1, self.size[Region.SCRATCH])
+        *bases, self.end = accumulate(self.size.values(), initial=0)
+        self.base = dict(zip(Region, bases))
+
+    def chunks(self, spans: Sequence[Span]) -> Iterator[int]:
+        for span in spans:
+            yield from range(self.base[span.region] + span.start, self.base[span.region] + span.end)
+
+    def write_runs(self, program: Program, writer: Writer) -> list[dict[str, int]]:
+        """What a channel writes, as runs of chunks from ``start`` to ``final``."""
+        runs: list[dict[str, int]] = []
+        for step in program.steps:
+            for chunk in self.chunks(step.writes().get(writer, [])):
+                if runs and runs[-1]["final"] + 1 == chunk:
+                    runs[-1]["final"] = chunk
+                else:
+                    runs.append({"start": chunk, "final": chunk})
+        return runs
+
+    def read_runs(self, program: Program, reader: Reader) -> list[dict[str, int]]:
+        """What a channel reads, as runs of ``more`` + 1 chunks from ``start``.
+
+        Chunk n of a run is there once ``writer`` has written more than ``after`` + n chunks.
+        """
+        runs: list[dict[str, int]] = []
+        written = dict.fromkeys(Writer, 0)
+        origins: dict[int, tuple[int, int]] = {}
+        for step in program.steps:
+            spans = step.reads().get(reader, [])
+            for chunk in self.chunks(spans):
+                writer, after = origins.get(chunk, (NO_WRITER, 0))
+                if runs and _continues(runs[-1], chunk, writer, after):
+                    runs[-1]["more"] += 1
+                else:
+                    background = (
+                        reader is Reader.HASH and isinstance(step, Hash) and step.background
+                    )
+                    runs.append(
+                        {"start": chunk, "more": 0, "writer": writer, "after": after}
+                        | {"last": False, "background": background}
+                    )
+            if spans and reader in (Reader.HASH, Reader.OUTPUT):  # the others need no packets
+                runs[-1]["last"] = True
+            for writer, spans in step.writes().items():
+                for chunk in self.chunks(spans):
+                    origins[chunk] = (writer, written[writer])
+                    written[writer] += 1
+        return runs
+
+
+def _continues(run: dict[str, int], chunk: int, writer: int, after: int) -> bool:
+    size = run["more"] + 1
+    in_order = writer == NO_WRITER or after == run["after"] + size
+    return not run["last"] and chunk == run["start"] + size and writer == run["writer"] and in_order

@@ -1,0 +1,93 @@
+"""The units that run a program, wired together."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..block import Block
+from ..stream import Gearbox, Stream, packet, stream_in, stream_out
+from .datapath import Datapath
+from .hasher import Hasher
+from .operands import OperandSource, ResultSink, RowSource
+from .output import Output
+from .steps import Reader, Writer
+from .store import Store
+
+
+class Machine(Block):
+    """Runs the script of ``datapath`` once after each reset, with input words from ``i``."""
+
+    i: Stream
+    o: Stream
+    o_secret: Stream
+    accepted: Signal
+    finished: Signal
+    bad_key: Signal
+
+    def __init__(self, store: Store, datapath: Datapath, *, width: int) -> None:
+        self._store, self._datapath, self._width = store, datapath, width
+        super().__init__(
+            {
+                "i": stream_in(width),
+                "o": stream_out(packet(width)),
+                "o_secret": stream_out(packet(width)),
+                "accepted": In(1),
+                "finished": Out(1),
+                "bad_key": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.store = store = self._store
+        m.submodules.datapath = datapath = self._datapath
+        script, word, lanes = datapath.script, datapath.word, datapath.lanes
+        m.submodules.gearbox = gearbox = Gearbox(i_width=self._width, o_width=word)
+        m.submodules.hasher = hasher = Hasher(
+            script, word=word, lanes=lanes, candidates=datapath.candidates, memory=datapath.memory
+        )
+        m.submodules.operands = operands = OperandSource(script, word=word, lanes=lanes)
+        m.submodules.rows = rows = RowSource(script, word=word, lanes=lanes)
+        m.submodules.results = results = ResultSink(script, word=word, lanes=lanes)
+        m.submodules.output = output = Output(script, word=word, width=self._width)
+
+        for source, sink in [
+            (wiring.flipped(self.i), gearbox.i),
+            (gearbox.o, store.i[Writer.INPUT]),
+            (hasher.o, store.i[Writer.HASH]),
+            (hasher.matrix, rows.matrix),
+            (store.o[Reader.KEY], rows.key),
+            (rows.o, datapath.row),
+            (store.o[Reader.POLYNOMIAL], operands.i),
+            (operands.o, datapath.i),
+            (datapath.o, results.i),
+            (store.o[Reader.OUTPUT], output.i),
+            (output.o, wiring.flipped(self.o)),
+            (output.o_secret, wiring.flipped(self.o_secret)),
+        ]:
+            wiring.connect(m, source, sink)
+
+        # The output unit takes what is left on two streams once their first takers are done.
+        hashed, stored = store.o[Reader.HASH], store.i[Writer.POLYNOMIAL]
+        all_stored = store.filled[Writer.POLYNOMIAL]
+        m.d.comb += [
+            hasher.i.valid.eq(hashed.valid),
+            hasher.i.payload.eq(hashed.payload),
+            output.other.valid.eq(hashed.valid & hasher.finished),
+            output.other.payload.eq(hashed.payload.data),
+            hashed.ready.eq(hasher.i.ready | output.other.ready),
+            stored.valid.eq(results.o.valid),
+            stored.payload.eq(results.o.payload),
+            output.result.valid.eq(results.o.valid & all_stored),
+            output.result.payload.eq(results.o.payload),
+            results.o.ready.eq(stored.ready | output.result.ready),
+            output.accepted.eq(self.accepted),
+            output.bad_key.eq(self.bad_key),
+        ]
+        m.d.sync += [
+            self.bad_key.eq(self.bad_key | rows.unreduced | output.unequal),
+            self.finished.eq(Cat(store.filled, rows.finished, output.finished).all()),
+        ]
+        return m
