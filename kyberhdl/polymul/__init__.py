@@ -1,6 +1,7 @@
 """Sums and products of polynomials."""
 
+from ..engine import EngineOp, PolyEngine, engine_command
 from .adder import PolyAdder
 from .pointwise import PointwiseMultiplier
 
-__all__ = ["PointwiseMultiplier", "PolyAdder"]
+__all__ = ["EngineOp", "PointwiseMultiplier", "PolyAdder", "PolyEngine", "engine_command"]

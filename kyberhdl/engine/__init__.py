@@ -1,0 +1,6 @@
+"""The in-place engine. Users meet it through ``kyberhdl.polymul``."""
+
+from .commands import EngineOp, engine_command
+from .engine import PolyEngine
+
+__all__ = ["EngineOp", "PolyEngine", "engine_command"]
