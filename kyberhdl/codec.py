@@ -15,6 +15,7 @@ from amaranth.lib.wiring import Out
 
 from .block import Block
 from .choice import Choice
+from .coding.modulus import is_reduced
 from .coding.scale import STAGES, scale
 from .errors import check_option
 from .params import N, Q
@@ -230,7 +231,7 @@ class ByteDecode(_Codec):
         self.latency = self.delay + self.interval - 1
         if self._wide > width:
             self.delay += self._wide // width
-            self.latency += self._wide // max(self._narrow)
+            self.latency += -(-self._wide // max(self._narrow))
         super().__init__(
             {"i": stream_in(width), "o": stream_out(self._compressed), "unreduced": Out(1)}
             | self._d.ports
@@ -264,7 +265,7 @@ class ByteDecode(_Codec):
         excesses = []
         for lane, coefficient in enumerate(self.o.payload):
             value = self._low_bits(m, index, self._d.pick(m, index, partial(cut, lane)))
-            excesses.append(value >= Q if self._d.largest == _FULL else Const(0))
+            excesses.append(~is_reduced(value) if self._d.largest == _FULL else Const(0))
             if self._reduce:
                 value = Mux(excesses[-1], (value - Q)[:10], value)
             m.d.comb += coefficient.eq(pipeline.register(value, self._stages))

@@ -7,10 +7,11 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import Out
 
 from .block import Block
+from .coding.modulus import is_reduced
 from .errors import check_option
 from .keccak import Sponge
 from .memory import MEMORIES
-from .params import SEED_BYTES, N, Q
+from .params import SEED_BYTES, N
 from .sampling.compactor import Compactor
 from .sampling.seeds import SeedMessage
 from .stream import (
@@ -88,10 +89,13 @@ class Parse(Block):
         check_option("memory", memory, MEMORIES)
         if lanes is None:
             lanes = 4 if dense else candidates
-        check_option("lanes", lanes, _LANES if dense else (candidates,))
+        check_option("lanes", lanes, _LANES)
         row = max(candidates, lanes)
-        if depth is not None:
-            check_option("depth", depth, [row << n for n in range(3, 12)] if dense else (None,))
+        if not dense:
+            check_option("lanes, without dense,", lanes, (candidates,))
+            check_option("depth, without dense,", depth, (None,))
+        elif depth is not None:
+            check_option("depth", depth, [row << n for n in range(3, 12)])
         self._candidates, self._lanes, self._dense = candidates, lanes, dense
         self._depth, self._memory = depth or 32 * row, memory
 
@@ -113,7 +117,7 @@ class Parse(Block):
         beat = judged.payload
         pipeline = Pipeline(m, self.i, judged, 2)
         candidates: Any = coefficients(self._candidates)(self.i.payload.data)
-        keep = pipeline.register(Cat(candidate < Q for candidate in candidates))
+        keep = pipeline.register(Cat(is_reduced(candidate) for candidate in candidates))
         kept = pipeline.register(Value.cast(sum(keep)))
         m.d.comb += [
             beat.data.eq(pipeline.register(candidates, 2)),

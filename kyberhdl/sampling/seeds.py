@@ -6,8 +6,8 @@ from amaranth import Module, Mux, Signal, Value
 
 from ..block import Block
 from ..choice import select
-from ..stream import Stream, fires, message, stream_in, stream_out
 from ..sponge.permutation import split
+from ..stream import Stream, fires, message, stream_in, stream_out
 
 
 class SeedMessage(Block):

@@ -110,7 +110,8 @@ class Unpacker(_Shifter):
     """Cut words of ``wide`` bits into beats of the ``narrow`` widths, a beat a cycle.
 
     Bits of ``o`` above the chosen width mean nothing. ``wanted`` may be lowered to hold the next
-    beat back; ``cut`` is high as a beat is cut, which is when ``choice`` counts.
+    beat back; ``cut`` is high as a beat is cut, which is when ``choice`` counts. It may change
+    only where a word ends.
     """
 
     def __init__(self, *, wide: int, narrow: Sequence[int], framed: bool = False) -> None:
@@ -125,7 +126,8 @@ class Unpacker(_Shifter):
         ending = Signal() if self._framed else Const(0)  # the held word is a packet's last
 
         end = self._end(m, offset)
-        needs_word = ((offset == 0) | (end > self._grains)) & ~ending
+        runs_short = Signal(init=1)  # known a beat ahead, since it decides `i.ready`
+        needs_word = runs_short & ~ending
         incoming = self._split(Mux(ending, 0, self._data(self.i)))
         reach = max(self._narrow) // self._grain
         window = Cat(
@@ -144,15 +146,29 @@ class Unpacker(_Shifter):
         with m.If(fires(self.i)):
             m.d.sync += held.eq(self._data(self.i))
         with m.If(self.cut):
-            m.d.sync += [self._data(self.o).eq(beat), offset.eq(self._wrap(end))]
+            m.d.sync += [
+                self._data(self.o).eq(beat),
+                offset.eq(self._wrap(end)),
+                runs_short.eq(self._runs_short_after(offset)),
+            ]
             if self._framed:
                 ends = ending & (end >= self._grains)
                 m.d.sync += self.o.payload.last.eq(ends)
                 with m.If(ends):
-                    m.d.sync += [ending.eq(0), offset.eq(0)]
+                    m.d.sync += [ending.eq(0), offset.eq(0), runs_short.eq(1)]
                 with m.Elif(needs_word):
                     m.d.sync += ending.eq(self.i.payload.last)
         return m
+
+    def _runs_short_after(self, offset: Signal) -> Value:
+        """Whether the beat after the one that starts at ``offset`` needs a new word."""
+
+        def after(size: int) -> Value:
+            starts = [(n + size) % self._grains for n in range(self._grains)]
+            table = Cat(Const(not 0 < start <= self._grains - size, 1) for start in starts)
+            return Const.cast(table).bit_select(offset, 1)
+
+        return Cat(after(bits // self._grain) for bits in self._narrow).bit_select(self.choice, 1)
 
 
 class Gearbox(Block):
