@@ -55,12 +55,13 @@ class _Shifter(Block):
             return end[:-1]
         return Mux(end >= self._grains, end - self._grains, end)
 
-    def _rotate(self, m: Module, word: Value, offset: Signal, direction: int) -> Signal:
-        rotated = Signal(len(word))
+    def _rotate(self, m: Module, word: Value, offset: Signal, direction: int) -> Value:
         for bit in range(len(offset)):
-            word = Mux(offset[bit], word.rotate_left(direction * self._grain << bit), word)
-        m.d.comb += rotated.eq(word)
-        return rotated
+            # Amaranth copies an expression for each use, so each step gets a signal.
+            before = Signal(len(word), name=f"rotating_{bit}")
+            m.d.comb += before.eq(word)
+            word = Mux(offset[bit], before.rotate_left(direction * self._grain << bit), before)
+        return word
 
     def _split(self, word: Value) -> list[Value]:
         return [word[n : n + self._grain] for n in range(0, len(word), self._grain)]
@@ -82,9 +83,12 @@ class Packer(_Shifter):
         # The last beat of a packet spilled over into one more word.
         spilled = Signal() if self._framed else Const(0)
 
-        beat = Signal(self._grain * self._grains)
-        m.d.comb += beat.eq(Mux(spilled, 0, self._data(self.i)))
-        placed = self._split(self._rotate(m, beat, offset, +1))
+        beat, rotated = (Signal(self._grain * self._grains, name=n) for n in ("beat", "rotated"))
+        m.d.comb += [
+            beat.eq(Mux(spilled, 0, self._data(self.i))),
+            rotated.eq(self._rotate(m, beat, offset, +1)),
+        ]
+        placed = self._split(rotated)
         word = Cat(Mux(n < offset, old, new) for n, (old, new) in enumerate(zip(gathered, placed)))
         end = self._end(m, offset)
         full = end >= self._grains
