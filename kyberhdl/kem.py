@@ -14,6 +14,7 @@ from .core.frontend import FrontEnd
 from .core.machine import Machine
 from .core.programs import program
 from .core.script import Script
+from .core.secrets import KeySink, RandomSource
 from .core.steps import CHUNK_BITS, Region
 from .core.store import Store
 from .core.wiper import Wiper
@@ -24,7 +25,7 @@ from .protocol import DEFAULT_OPS, Op, Status, command_layout
 from .reduce import MULTIPLIERS, REDUCERS
 from .stream import Stream, packet, stream_in, stream_out
 
-__all__ = ["KEM", "PROFILES", "WIDTHS", "Op", "Status"]
+__all__ = ["KEM", "PROFILES", "WIDTHS", "KeySink", "Op", "RandomSource", "Status"]
 
 _DATAPATHS: dict[str, type[Datapath]] = {"fast": FastDatapath}
 PROFILES = tuple(_DATAPATHS)

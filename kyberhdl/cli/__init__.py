@@ -22,6 +22,7 @@ COMMANDS = {
     "check": "test the core against NIST's ACVP files, or against the model",
     "bench": "measure the cycles, area and clock rate of designs",
     "build": "make a bitstream for a board",
+    "generate": "write a design as Verilog, and its C driver",
 }
 
 

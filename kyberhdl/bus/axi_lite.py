@@ -1,0 +1,74 @@
+"""The KEM as an AXI4-Lite subordinate."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import data, wiring
+
+from ..stream import fires, stream_in, stream_out
+from .register_file import RegisterBlock
+from .registers import ADDRESS_BITS, WORD_BITS
+
+__all__ = ["AXI4_LITE", "AXI4LiteKEM"]
+
+_ADDRESS = data.StructLayout({"addr": ADDRESS_BITS, "prot": 3})
+
+# As the manager sees it. Each channel is a stream, so AWADDR is `aw.payload.addr`.
+AXI4_LITE = wiring.Signature(
+    {
+        "aw": stream_out(_ADDRESS),
+        "w": stream_out(data.StructLayout({"data": WORD_BITS, "strb": WORD_BITS // 8})),
+        "b": stream_in(data.StructLayout({"resp": 2})),
+        "ar": stream_out(_ADDRESS),
+        "r": stream_in(data.StructLayout({"data": WORD_BITS, "resp": 2})),
+    }
+)
+
+
+class AXI4LiteKEM(RegisterBlock):
+    """A KEM core behind 32-bit registers on the AXI4-Lite port ``bus``, with an interrupt, ``irq``.
+
+    A write is answered two cycles after it is offered and a read three, or four if it meets a
+    write. The response is always OKAY. Every output is a register.
+
+    Parameters
+    ----------
+    core : KEM
+        Of any width. It becomes a part of this component.
+    secrets : str
+        ``"bus"`` puts the secret ports behind registers too. ``"ports"`` leaves them as the streams
+        ``i_secret`` and ``o_secret``. ``"sealed"`` adds a ``RandomSource`` and a ``KeySink``, whose
+        streams are ``random`` and ``key``. With either, ``core_reset`` is high when the host aborts.
+    """
+
+    def __init__(self, core: Any, *, secrets: str = "bus") -> None:
+        super().__init__(core, AXI4_LITE, secrets)
+
+    def _serve(self, m: Module, access: Any, read_data: Signal) -> None:
+        aw, w, b, ar, r = (getattr(self.bus, channel) for channel in AXI4_LITE.members)
+        fetching = Signal()
+
+        # No write follows another at once, so a read never waits for more than one.
+        write_next = aw.valid & w.valid & ~aw.ready & ~b.valid
+        read_next = ar.valid & ~ar.ready & ~fetching & ~r.valid & ~write_next
+        m.d.sync += [aw.ready.eq(write_next), ar.ready.eq(read_next), fetching.eq(access.read)]
+        m.d.comb += [
+            w.ready.eq(aw.ready),
+            access.read.eq(fires(ar)),
+            access.write.eq(fires(aw)),
+            access.address.eq(Mux(aw.ready, aw.payload.addr, ar.payload.addr)[2:]),
+            access.data.eq(w.payload.data),
+            access.whole.eq(w.payload.strb.all()),
+        ]
+
+        with m.If(access.write):
+            m.d.sync += b.valid.eq(1)
+        with m.Elif(b.ready):
+            m.d.sync += b.valid.eq(0)
+
+        word = Signal(WORD_BITS)
+        m.d.comb += r.payload.data.eq(word)
+        with m.If(fetching):
+            m.d.sync += [r.valid.eq(1), word.eq(read_data)]
+        with m.Elif(r.ready):
+            m.d.sync += [r.valid.eq(0), word.eq(0)]

@@ -1,0 +1,56 @@
+"""The KEM as a Wishbone target."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from .register_file import RegisterBlock
+from .registers import ADDRESS_BITS, WORD_BITS
+
+__all__ = ["WISHBONE", "WishboneKEM"]
+
+# As the initiator sees it, with the names that amaranth-soc and LiteX use. `adr` counts words.
+WISHBONE = wiring.Signature(
+    {
+        "cyc": Out(1),
+        "stb": Out(1),
+        "we": Out(1),
+        "adr": Out(ADDRESS_BITS - 2),
+        "sel": Out(WORD_BITS // 8),
+        "dat_w": Out(WORD_BITS),
+        "dat_r": In(WORD_BITS),
+        "ack": In(1),
+    }
+)
+
+
+class WishboneKEM(RegisterBlock):
+    """The registers of ``AXI4LiteKEM``, with the same options, on a Wishbone B4 classic ``bus``.
+
+    Every access is acknowledged two cycles after it starts. One that is abandoned before then
+    has its effect, and no acknowledgement.
+    """
+
+    def __init__(self, core: Any, *, secrets: str = "bus") -> None:
+        super().__init__(core, WISHBONE, secrets)
+
+    def _serve(self, m: Module, access: Any, read_data: Signal) -> None:
+        bus = self.bus
+        fetching, answering = Signal(), Signal()
+        asked = bus.cyc & bus.stb
+        starts = asked & ~fetching & ~answering
+        m.d.comb += [
+            access.read.eq(starts & ~bus.we),
+            access.write.eq(starts & bus.we),
+            access.address.eq(bus.adr),
+            access.data.eq(bus.dat_w),
+            access.whole.eq(bus.sel.all()),
+            bus.ack.eq(answering & asked),
+        ]
+        m.d.sync += [
+            fetching.eq(starts),
+            answering.eq(fetching & asked),
+            bus.dat_r.eq(Mux(asked, read_data, 0)),
+        ]
