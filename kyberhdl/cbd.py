@@ -9,11 +9,12 @@ from amaranth.lib import data, wiring
 from .block import Block
 from .choice import Choice
 from .errors import check_option
-from .keccak import Sponge
+from .keccak import RATE_BYTES, Function, Sponge
 from .memory import rom
 from .params import SEED_BYTES, N, Q
 from .sampling.seeds import SeedMessage
-from .stream import Gearbox, Pipeline, Stream, coefficients, stream_in, stream_out
+from .sponge.permutation import ROUNDS
+from .stream import FIFO, Gearbox, Pipeline, Stream, coefficients, stream_in, stream_out
 
 __all__ = ["CBD", "NOISE_SEED", "SampleNoise"]
 
@@ -21,6 +22,7 @@ NOISE_SEED = data.StructLayout({"seed": 8 * SEED_BYTES, "counter": 8})
 
 _ETAS = (2, 3)
 _LANES = (1, 2, 4, 8)
+_RATE = RATE_BYTES[Function.SHAKE256]
 
 
 class CBD(Block):
@@ -95,9 +97,11 @@ class SampleNoise(Block):
         check_option("eta", eta, _ETAS)
         check_option("lanes", lanes, _LANES)
         self._eta, self._lanes = eta, lanes
-        self.delay = Sponge.delay + 1 + CBD.delay
-        self.interval = N // lanes
-        self.latency = self.delay + self.interval - 1
+        self._blocks = -(-64 * eta // _RATE)
+        beats, in_first_block = N // lanes, 8 * _RATE // (2 * eta * lanes)
+        self.delay = Sponge.delay + FIFO.latency * (self._blocks > 1) + 1 + CBD.delay
+        self.latency = self.delay + beats - 1 + max(ROUNDS - in_first_block, 0)
+        self.interval = max(beats, self._blocks * ROUNDS + 1)
         super().__init__({"i": stream_in(NOISE_SEED), "o": stream_out(coefficients(lanes))})
 
     def elaborate(self, platform: Any) -> Module:
@@ -108,10 +112,15 @@ class SampleNoise(Block):
         m.submodules.cbd = cbd = CBD(eta=self._eta, lanes=self._lanes)
         wiring.connect(m, wiring.flipped(self.i), seed.i)
         wiring.connect(m, seed.o, prf.i)
+        words = gearbox.i
+        if self._blocks > 1:  # the second block is too short to last until the next seed's first
+            m.submodules.queue = queue = FIFO(64, depth=16)
+            wiring.connect(m, queue.o, gearbox.i)
+            words = queue.i
         m.d.comb += [
-            gearbox.i.payload.eq(prf.o.payload.data),
-            gearbox.i.valid.eq(prf.o.valid),
-            prf.o.ready.eq(gearbox.i.ready),
+            words.payload.eq(prf.o.payload.data),
+            words.valid.eq(prf.o.valid),
+            prf.o.ready.eq(words.ready),
         ]
         wiring.connect(m, gearbox.o, cbd.i)
         wiring.connect(m, cbd.o, wiring.flipped(self.o))

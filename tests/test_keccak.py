@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from kyberhdl.keccak import RATE_BYTES, Function, KeccakF1600, Sponge
 from kyberhdl.testing import (
     FULL_SPEED,
+    CompiledBench,
     Traffic,
     byte_strings,
     from_words,
@@ -187,6 +188,24 @@ def test_a_reset_of_one_cycle_drops_the_work_in_hand():
             assert from_words((await receive(ctx, dut.o, 8))[0], 32) == digest(SHA3_256, b"a")
 
     run_benches(ResetInserter(reset)(dut), main)
+
+
+def test_a_reset_of_three_cycles_wipes_the_data():
+    dut = Sponge()
+
+    def state_after(secret):
+        bench = CompiledBench(dut)
+        bench.send("cmd", [{"function": SHAKE256, "length": 300}] * 2)
+        bench.send("i", 2 * to_message(secret, 64))
+        bench.step(60)
+        bench["i__payload"] = 0
+        before = bench.state()
+        bench.reset(3)
+        return before, bench.state()
+
+    (busy_a, wiped_a), (busy_b, wiped_b) = state_after(b"a" * 33), state_after(b"b" * 33)
+    assert busy_a != busy_b
+    assert wiped_a == wiped_b
 
 
 @pytest.mark.parametrize("function", Function)
