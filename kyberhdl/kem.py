@@ -8,6 +8,7 @@ from amaranth.lib import wiring
 
 from .block import Block
 from .core.addresses import AddressMap
+from .core.compact import CompactDatapath
 from .core.datapath import Datapath
 from .core.fast import FastDatapath
 from .core.frontend import FrontEnd
@@ -27,7 +28,7 @@ from .stream import Stream, packet, stream_in, stream_out
 
 __all__ = ["KEM", "PROFILES", "WIDTHS", "KeySink", "Op", "RandomSource", "Status"]
 
-_DATAPATHS: dict[str, type[Datapath]] = {"fast": FastDatapath}
+_DATAPATHS: dict[str, type[Datapath]] = {"fast": FastDatapath, "compact": CompactDatapath}
 PROFILES = tuple(_DATAPATHS)
 WIDTHS = (8, 16, 32, 64)
 
