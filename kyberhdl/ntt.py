@@ -8,13 +8,14 @@ from amaranth.lib import wiring
 from .block import Block
 from .errors import check_option
 from .stream import Stream
+from .transform.inplace import InPlaceNTT
 from .transform.mdc import PipelinedNTT
 from .transform.ports import Direction
 from .transform.two_by_two import TwoByTwoNTT
 
 __all__ = ["ARCHITECTURES", "NTT", "Direction"]
 
-ARCHITECTURES: dict[str, Any] = {"mdc": PipelinedNTT, "2x2": TwoByTwoNTT}
+ARCHITECTURES: dict[str, Any] = {"mdc": PipelinedNTT, "inplace": InPlaceNTT, "2x2": TwoByTwoNTT}
 
 
 class NTT(Block):
@@ -33,11 +34,11 @@ class NTT(Block):
     architecture : str
         ``"mdc"`` is a pipeline of ``7 * lanes / 2`` butterflies that takes a beat every cycle,
         also when the direction changes. ``"2x2"`` has four butterflies, and works on two
-        polynomials in turn. ``"inplace"`` is the smallest.
+        polynomials in turn. ``"inplace"`` has ``lanes`` butterflies, and is the smallest.
     reducer, multiplier, stages
         Of each ``Butterfly``.
     memory : str
-        ``"auto"``, ``"block"`` or ``"lut"``.
+        ``"auto"``, ``"block"`` or ``"lut"``. For ``"mdc"`` at 4 lanes, ``"auto"`` is LUT RAM.
 
     Attributes
     ----------

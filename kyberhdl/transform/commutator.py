@@ -14,7 +14,7 @@ from ..memory import RAM
 from ..stream import Pipeline, Stream, coefficients, fires, new_stream, stream_out
 from .ports import pick
 
-_DEEPEST_LUT_RAM = 64  # deeper banks are likely to be built from block RAM
+_BLOCK_RAM_DEPTH = 64  # from which synthesis, left to itself, may take block RAM
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ class Commutator(Block):
         self._backlog = lead + 1 + max(map(max, waits))
         # `room` is a cycle late, and is still high at the backlog: two more can come.
         self._depths = _bank_depths(moves, beats, self._backlog + 2)
-        in_block_ram = memory == "block" or max(self._depths) > _DEEPEST_LUT_RAM
+        in_block_ram = memory == "block" or (
+            memory == "auto" and max(self._depths) >= _BLOCK_RAM_DEPTH
+        )
         self._read_stages = 1 + in_block_ram  # block RAM leaves no time for a butterfly's adders
         self.delays = [wait[0] + 1 + self._read_stages for wait in waits]
         self.lags = [max(wait) + 1 + self._read_stages for wait in waits]

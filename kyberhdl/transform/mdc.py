@@ -44,6 +44,9 @@ class PipelinedNTT(Block):
     ) -> None:
         ports = transform_ports(lanes=lanes, direction=direction)
         check_option("memory", memory, MEMORIES)
+        if memory == "auto" and lanes == 4:
+            # Its banks are wide and shallow, and no part that lacks LUT RAM has room for it.
+            memory = "lut"
         self._direction, self._reducer, self._beats = direction, reducer, N // lanes
         kind = BUTTERFLY_KINDS[direction]
         self._layers = [

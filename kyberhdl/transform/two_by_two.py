@@ -187,7 +187,7 @@ class TwoByTwoNTT(Block):
             _cross(m, results, later(bank, rest)),
         )
 
-    def _row(self, m: Module, index: Value, which: Any, lane: Value) -> Signal:
+    def _row(self, m: Module, index: Value, which: Any, lane: Value) -> Value:
         row = Signal(range(_ROWS))
         offset = by_pass(self._direction, which, lambda *bits: lane_offset(lane, *bits))
         m.d.comb += row.eq((index | offset)[2:])
