@@ -249,14 +249,14 @@ class _Buffer(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        blocks: dict[str, Block] = {"mailbox": _Mailbox(packet(self._width))}
+        blocks: dict[str, Block] = {"holder": _Holder(packet(self._width))}
         if self._width != WORD_BITS:
             blocks["gearbox"] = Gearbox(i_width=self._ends[0], o_width=self._ends[1], framed=True)
         chain(m, self, **(dict(reversed(blocks.items())) if self._inward else blocks))
         return m
 
 
-class _Mailbox(Block):
+class _Holder(Block):
     """Holds one word. At half a skid buffer's rate, it cuts the same paths with no multiplexer."""
 
     i: Stream

@@ -46,14 +46,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except _failures() as error:
-        if "--json" in argv:
-            print_json({"error": str(error)})
-        return complain(str(error), 1)
-    except OSError as error:
-        return complain(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
-    except ValueError as error:
-        return complain(str(error), 2)
+    except Exception as error:
+        if isinstance(error, _failures()):
+            if "--json" in argv:
+                print_json({"error": str(error)})
+            return complain(str(error), 1)
+        if isinstance(error, OSError) and error.filename:
+            return complain(f"{error.filename}: {error.strerror}", 2)
+        if isinstance(error, OSError | ValueError):
+            return complain(str(error), 2)
+        raise
 
 
 def _parser(argv: Sequence[str]) -> _Parser:

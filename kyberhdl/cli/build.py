@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> int:
         )
     if not report.error and not report.bitstream and (args.require_bitstream or args.program):
         report.error = "no bitstream was made: neither Vivado nor openXC7 is installed"
+        report.write(folder)
     if not args.json:
         _print_report(report, folder)
     if args.program and not report.error:

@@ -8,6 +8,7 @@ from typing import Any
 from ..bus import SECRETS, AXI4LiteKEM, AXI4Stream, WishboneKEM, c_driver
 from ..flow.catalogue import DESIGNS
 from ..flow.export import to_verilog
+from ..kem import KEM
 from .options import add_list, add_settings, choose_design, list_designs, spell_options
 from .output import add_json, print_json, progress
 
@@ -42,7 +43,9 @@ def run(args: argparse.Namespace) -> int:
     _check(args)
     design = choose_design(args.design, args)
     block = design.create()
-    if (args.bus in _REGISTER_BUSES or args.driver) and not hasattr(block, "key_slots"):
+    if isinstance(block, KEM):
+        design = design.with_options(ops=block.ops)  # so that the header names them
+    elif args.bus in _REGISTER_BUSES or args.driver:
         raise ValueError(f"only a KEM has registers and a driver, and {design.name} is not one")
 
     files: dict[Path, str] = {}

@@ -9,7 +9,6 @@ from ..errors import check_option
 from ..flow.catalogue import DESIGNS, Design
 from ..kem import PROFILES
 from ..params import by_name
-from ..protocol import Op
 from .output import print_json, print_table
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -69,8 +68,6 @@ def parse_setting(text: str) -> tuple[str, Any]:
     if not name or not all(items):
         raise ValueError(f"an option must be given as NAME=VALUE or NAME=A,B, not {text!r}")
     name = name.replace("-", "_")
-    if name == "ops":
-        return name, frozenset(op for item in items for op in _ops(item))
     values = tuple(dict.fromkeys(map(by_name if name == "params" else _value, items)))
     return name, values if len(values) > 1 else values[0]
 
@@ -93,6 +90,8 @@ def choose_design(name: str | None, args: argparse.Namespace) -> Design:
 def configured(design: Design, chosen: dict[str, Any]) -> Design:
     """``design`` with the ``chosen`` options, which its component has checked."""
     changed = design.with_options(**chosen)
+    if "ops" in chosen:
+        changed = changed.with_options(ops=_ops(chosen["ops"], type(min(design.options["ops"]))))
     changed.create()
     if changed.options.get("profile") != design.options.get("profile"):
         raise ValueError(f"{design.name} cannot have the profile {chosen['profile']}")
@@ -100,9 +99,13 @@ def configured(design: Design, chosen: dict[str, Any]) -> Design:
 
 
 def core_options(args: argparse.Namespace, **defaults: Any) -> dict[str, Any]:
-    """The arguments of ``SimulatedKEM``: the settings, over ``defaults``, over ``--design``."""
+    """The arguments of ``SimulatedKEM``: the settings, over ``defaults``, over ``--design``.
+
+    Unless the settings say otherwise, the core has every op.
+    """
     design = choose_design(args.design, args)
-    return {**(design.chosen if args.design else {}), **defaults, **settings(args)}
+    chosen = {name: design.options[name] for name in settings(args)}
+    return {**(design.chosen if args.design else {}), "ops": None, **defaults, **chosen}
 
 
 def list_designs(designs: Sequence[Design], as_json: bool) -> int:
@@ -131,7 +134,10 @@ def _value(text: str) -> Any:
     return _WORDS.get(text.lower(), text.lower())
 
 
-def _ops(name: str) -> list[Op]:
-    groups = {op.name.lower(): [op] for op in Op} | {"all": list(Op)}
-    check_option("an op", name := name.lower().replace("-", "_"), groups)
-    return groups[name]
+def _ops(given: Any, kind: Any) -> frozenset[Any]:
+    """The members of the enumeration ``kind`` that one name or several stand for."""
+    groups = {op.name.lower(): [op] for op in kind} | {"all": list(kind)}
+    names = [str(name).replace("-", "_") for name in (given if type(given) is tuple else [given])]
+    for name in names:
+        check_option("an op", name, groups)
+    return frozenset(op for name in names for op in groups[name])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from .. import model
 from ..params import SEED_BYTES, Params
-from ..protocol import DEFAULT_OPS, INPUTS, Op, Status
+from ..protocol import INPUTS, Op, Status
 from ..sim import SimulatedKEM, StreamError
 
 __all__ = [
@@ -21,7 +21,6 @@ __all__ = [
     "per_set",
     "perform",
     "rejection",
-    "simulate",
     "simulation_speed",
 ]
 
@@ -69,11 +68,6 @@ def rejection(params: Params, ops: Collection[Op], rng: Random) -> Iterator[Comm
     if Op.DECAPS in ops:
         key = model.decaps_internal(params, dk, c)
         yield Command(Op.DECAPS, Status.OK, {"i": c, "o_secret": key})
-
-
-def simulate(options: Mapping[str, Any]) -> SimulatedKEM:
-    """The core that ``KEM(**options)`` is: by default it has no ``EXPORT_KEY``."""
-    return SimulatedKEM(**{**options, "ops": options.get("ops") or DEFAULT_OPS})
 
 
 def perform(kem: SimulatedKEM, params: Params, command: Command) -> Mapping[str, list[int]]:

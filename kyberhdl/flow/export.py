@@ -3,39 +3,41 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from textwrap import wrap
 from typing import Any
 
 from amaranth import ClockDomain, Const, Module, Signal, Value
-from amaranth.back import verilog
+from amaranth.back import rtlil
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import data
 from amaranth.lib.wiring import In
 
-from .. import __version__
+from .. import __version__, tools
 from ..bus import AXI4LiteKEM, AXI4Stream, WishboneKEM
 from ..bus.axi_stream import tdata_fields
 
 __all__ = ["to_verilog"]
 
-# Those of SystemVerilog, which include Verilog's: many tools read every file as SystemVerilog.
+# With SystemVerilog's, and its built-in classes: many tools read every file as SystemVerilog.
 _KEYWORDS = """
     accept_on alias always always_comb always_ff always_latch and assert assign assume automatic
     before begin bind bins binsof bit break buf bufif0 bufif1 byte case casex casez cell chandle
-    checker class clocking cmos config const constraint context continue cover covergroup
-    coverpoint cross deassign default defparam design disable dist do edge else end endcase
-    endchecker endclass endclocking endconfig endfunction endgenerate endgroup endinterface
-    endmodule endpackage endprimitive endprogram endproperty endsequence endspecify endtable
-    endtask enum event eventually expect export extends extern final first_match for force foreach
-    forever fork forkjoin function generate genvar global highz0 highz1 if iff ifnone ignore_bins
-    illegal_bins implements implies import incdir include initial inout input inside instance int
-    integer interconnect interface intersect join join_any join_none large let liblist library
-    local localparam logic longint macromodule matches medium modport module nand negedge nettype
+    checker class clocking cmos config const constraint context continue cover covergroup coverpoint
+    cross deassign default defparam design disable dist do edge else end endcase endchecker endclass
+    endclocking endconfig endfunction endgenerate endgroup endinterface endmodule endpackage
+    endprimitive endprogram endproperty endsequence endspecify endtable endtask enum event
+    eventually expect export extends extern final first_match for force foreach forever fork
+    forkjoin function generate genvar global highz0 highz1 if iff ifnone ignore_bins illegal_bins
+    implements implies import incdir include initial inout input inside instance int integer
+    interconnect interface intersect join join_any join_none large let liblist library local
+    localparam logic longint macromodule mailbox matches medium modport module nand negedge nettype
     new nexttime nmos nor noshowcancelled not notif0 notif1 null or output package packed parameter
-    pmos posedge primitive priority program property protected pull0 pull1 pulldown pullup
-    pulsestyle_ondetect pulsestyle_onevent pure rand randc randcase randsequence rcmos real
-    realtime ref reg reject_on release repeat restrict return rnmos rpmos rtran rtranif0 rtranif1
-    s_always s_eventually s_nexttime s_until s_until_with scalared sequence shortint shortreal
+    pmos posedge primitive priority process program property protected pull0 pull1 pulldown pullup
+    pulsestyle_ondetect pulsestyle_onevent pure rand randc randcase randsequence rcmos real realtime
+    ref reg reject_on release repeat restrict return rnmos rpmos rtran rtranif0 rtranif1 s_always
+    s_eventually s_nexttime s_until s_until_with scalared semaphore sequence shortint shortreal
     showcancelled signed small soft solve specify specparam static string strong strong0 strong1
     struct super supply0 supply1 sync_accept_on sync_reject_on table tagged task this throughout
     time timeprecision timeunit tran tranif0 tranif1 tri tri0 tri1 triand trior trireg type typedef
@@ -43,7 +45,16 @@ _KEYWORDS = """
     wait_order wand weak weak0 weak1 while wildcard wire with within wor xnor xor
 """
 # Verilator's remarks on how Yosys writes any design.
-_STYLE_WARNINGS = ("WIDTH", "CASEINCOMPLETE", "CASEOVERLAP", "UNOPTFLAT")
+_STYLE_WARNINGS = ("WIDTH", "CASEOVERLAP", "CMPCONST", "UNSIGNED", "UNOPTFLAT")
+_SCRIPT = (
+    "read_rtlil design.il",
+    # Amaranth's own export keeps `always @*`, which starts as X where it is read as SystemVerilog.
+    "proc -norom",
+    "opt_clean",
+    "memory_collect",
+    "attrmap -modattr -remove top -remove generator",
+    "write_verilog design.v",
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +73,7 @@ def to_verilog(block: Any, name: str, *, comments: Sequence[str] = ()) -> str:
     """
     top = Module()
     top.domains.sync = sync = ClockDomain()
-    top.submodules.top = block
+    top.submodules.block = block
     if isinstance(block, AXI4Stream | AXI4LiteKEM):
         released = Signal()
         top.d.comb += sync.rst.eq(~released)
@@ -82,18 +93,27 @@ def to_verilog(block: Any, name: str, *, comments: Sequence[str] = ()) -> str:
 
     directions = {True: PortDirection.Input, False: PortDirection.Output}
     ports: Any = [(pin.name, pin.value, directions[pin.is_input]) for pin in pins]
-    modules = verilog.convert(top, name, ports=ports, emit_src=False, strip_internal_attrs=True)
+    modules = _translate(rtlil.convert(top, name, ports=ports, emit_src=False))
     return "\n".join(
         [
             *(f"// {line}".rstrip() for line in _header(name, comments, pins)),
             "",
             "/* verilator lint_save */",
             *(f"/* verilator lint_off {warning} */" for warning in _STYLE_WARNINGS),
-            modules.strip(),
+            modules,
             "/* verilator lint_restore */",
             "",
         ]
     )
+
+
+def _translate(netlist: str) -> str:
+    with TemporaryDirectory(prefix="kyberhdl-") as folder:
+        Path(folder, "design.il").write_text(netlist, encoding="utf-8")
+        tools.yosys(_SCRIPT, Path(folder))
+        text = Path(folder, "design.v").read_text(encoding="utf-8")
+    # The banner has the path of the compiler that built Yosys.
+    return re.sub(r"\A/\* Generated by .*", "", text).strip()
 
 
 def _check_name(name: str, pins: list[_Pin]) -> None:

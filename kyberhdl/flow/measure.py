@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..params import parameter_sets
+from ..sim import SimulatedKEM
 from .catalogue import Design
 from .comparison import compare_block, compare_core
-from .exchanges import per_set, simulate, simulation_speed
+from .exchanges import per_set, simulation_speed
 from .routing import fmax
 from .synthesis import area
 from .timeline import Timeline, timelines
@@ -57,7 +58,7 @@ class Measurer:
         self.progress(f"Simulating {label}")
         figures: dict[str, Any] = {"cycles": design.cycles()}
         if self.speed and is_core(design):
-            figures["speed"] = simulation_speed(simulate(design.options))
+            figures["speed"] = simulation_speed(SimulatedKEM(**design.options))
         if self.timeline and is_core(design):
             figures["busy"] = self._busy(design)
 
@@ -79,7 +80,7 @@ class Measurer:
 
     def _busy(self, design: Design) -> Any:
         busy: dict[str, Any] = {params.name: {} for params in design.create().params}
-        for timeline in timelines(simulate(design.options)):
+        for timeline in timelines(SimulatedKEM(**design.options)):
             self.panels.append((f"{design.name}, {timeline.params}, {timeline.op}", timeline))
             busy[timeline.params][timeline.op] = timeline.busy()
         return per_set(busy)

@@ -33,12 +33,7 @@ class Netlist:
         self._wires: dict[str, Any] = top["netnames"]
 
         before = _read_top(folder / f"{name}-names.json")["netnames"]
-        sources = {
-            bit: signal
-            for signal, wire in before.items()
-            if "source" in wire["attributes"] and not wire["hide_name"]
-            for bit in wire["bits"]
-        }
+        sources = _source_names(before)
         self._sources = {
             bit: sources[old]
             for signal, wire in self._wires.items()
@@ -64,6 +59,14 @@ class Netlist:
         names = (self._sources[bit] for bit in self._bits(cell, "output") if bit in self._sources)
         return next(names, None if cell.startswith("$") else cell)
 
+    def register(self, cell: str) -> str | None:
+        """The signal in the flip-flop that follows a LUT, with which iCE40 packs it."""
+        bits = set(self._bits(cell, "output")) if cell in self.cells else set()
+        after = (
+            name for name, each in self.cells.items() if bits & {*each["connections"].get("D", ())}
+        )
+        return self.result(next(after, ""))
+
     def owners(self) -> dict[str, tuple[str, ...]]:
         """The submodule of each cell. Logic that lost its name goes with what it feeds."""
         drivers = {bit: cell for cell in self.cells for bit in self._bits(cell, "output")}
@@ -85,6 +88,23 @@ class Netlist:
 
 def _read_top(path: Path) -> Any:
     return json.loads(path.read_bytes())["modules"]["top"]
+
+
+def _source_names(wires: dict[str, Any]) -> dict[int, str]:
+    """For each bit, a name in the module that computes it: if possible, not a child's port."""
+    named = [(name, name.rpartition("."), w) for name, w in wires.items() if not w["hide_name"]]
+    modules = {
+        bit: module
+        for _, (module, _, _), wire in named
+        if "source" in wire["attributes"]
+        for bit in wire["bits"]
+    }
+    return {
+        bit: name
+        for name, (module, _, _), wire in sorted(named, key=lambda each: "__" not in each[1][2])
+        for bit in wire["bits"]
+        if modules.get(bit) == module
+    }
 
 
 def _scope(name: str) -> tuple[str, ...]:

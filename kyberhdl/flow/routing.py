@@ -114,16 +114,14 @@ def read_timing(report: Any, netlist: Netlist) -> Timing:
     elapsed = 0.0
     for step in steps:
         elapsed += step["delay"]
-        cell = step["to"]["cell"]
         if step["type"] == "routing":
             signal = netlist.signal(step["net"])
         elif step["type"] in ("clk-to-q", "setup"):
-            # nextpnr splits a LUT RAM into cells that it names after the whole.
-            signal = netlist.result(cell) or netlist.result(cell.rpartition("$")[0]) or cell
+            signal = _held_by(step["to"]["cell"], netlist)
         else:
             continue
-        if signal and (step["type"] != "routing" or signal != reached[-1][0]):
-            reached.append((signal, round(elapsed, 2)))
+        if step["type"] != "routing" or signal not in (None, *(name for name, _ in reached[-1:])):
+            reached.append((signal or step["to"]["cell"], round(elapsed, 2)))
     routing = sum(step["delay"] for step in steps if step["type"] == "routing")
     return Timing(
         fmax_mhz=round(rates["achieved"], 2),
@@ -132,3 +130,10 @@ def read_timing(report: Any, netlist: Netlist) -> Timing:
         routing_ns=round(routing, 2),
         cells=sum(step["type"] == "logic" for step in steps),
     )
+
+
+def _held_by(cell: str, netlist: Netlist) -> str | None:
+    """nextpnr adds suffixes to the cells that it packs together or splits up."""
+    if cell.endswith("_LC"):
+        return netlist.register(cell.removesuffix("_LC"))
+    return netlist.result(cell.removesuffix("_DFFLC")) or netlist.result(cell.rpartition("$")[0])

@@ -13,13 +13,21 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from .. import tools
+from . import cxxrtl
 
 __all__ = ["cache_folder", "library"]
 
 _HARNESS = Path(__file__).with_name("harness.cc")
-_FLAGS = ("-std=c++14", "-O1", "-w", "-shared", "-fPIC", "-DNDEBUG", "-DCXXRTL_NDEBUG")
-_MEMBER = re.compile(
-    r"^\t(?:/\*\w+\*/ )?(value|wire|memory)<(\d+)> (\w+)(?: \{ (\d+)u \})?;$", re.MULTILINE
+_FLAGS = (
+    "-std=c++14",
+    "-O1",
+    "-w",
+    "-shared",
+    "-fPIC",
+    "-DNDEBUG",
+    "-DCXXRTL_NDEBUG",
+    "-fno-exceptions",
+    "-fvisibility=hidden",
 )
 _LARGE_NETLIST = 500_000  # characters, which take several seconds to compile
 
@@ -36,12 +44,13 @@ def library(netlist: Callable[[], str], probes: Sequence[str], key: str | None =
     A ``key`` says all that the netlist depends on, beyond this package's source and Amaranth.
     With one that the cache knows, ``netlist`` is not called.
     """
-    script = _script(probes)
+    script = cxxrtl.script(probes)
     runtime = tools.yosys_data() / "include" / "backends" / "cxxrtl" / "runtime"
     if not runtime.is_dir():
         raise tools.ToolError(f"this Yosys is too old or incomplete: it has no {runtime}")
     recipe = _digest(
         _HARNESS.read_bytes(),
+        Path(cxxrtl.__file__).read_bytes(),
         (runtime / "cxxrtl" / "cxxrtl.h").read_bytes(),
         repr((script, tools.find("c++"), _FLAGS, platform.system(), platform.machine())),
     )
@@ -70,26 +79,6 @@ def library(netlist: Callable[[], str], probes: Sequence[str], key: str | None =
         ) from None
 
 
-def _script(probes: Sequence[str]) -> list[str]:
-    for pattern in probes:
-        if not re.fullmatch(r"[\w.$*?]+", pattern):
-            raise ValueError(f"a probe must be a signal's name, with * and ?, not {pattern!r}")
-    return [
-        "read_rtlil design.il",
-        "hierarchy -top top",
-        "proc",
-        "flatten",
-        *(f"setattr -set keep 1 w:dut.{pattern}" for pattern in probes),
-        "opt_expr -keepdc",
-        "opt_clean -purge",
-        # Parts of one signal that feed each other would look like a loop, and be evaluated twice.
-        "splitnets -driver w:* a:keep %d",
-        "opt_clean -purge",
-        # CXXRTL's own table of signals is slow to compile: the harness has a plain one.
-        "write_cxxrtl -g0 design.cc",
-    ]
-
-
 def _build(folder: Path, rtlil: str, script: list[str], runtime: Path) -> Path:
     if len(rtlil) > _LARGE_NETLIST:
         tools.notice("compiling the design for simulation; later runs will find it in the cache")
@@ -98,13 +87,9 @@ def _build(folder: Path, rtlil: str, script: list[str], runtime: Path) -> Path:
     work.mkdir(parents=True)
     (work / "design.il").write_text(rtlil, encoding="utf-8")
     tools.yosys(script, work)
-    declaration, _, _ = (work / "design.cc").read_text(encoding="utf-8").partition("\n}; // struct")
-    members = _MEMBER.findall(declaration)
-    (work / "members.h").write_text(
-        "".join(
-            f"MEMBER({kind}, {bits}, {depth or 1}, {name})\n" for kind, bits, name, depth in members
-        )
-    )
+    source = (work / "design.cc").read_text(encoding="utf-8")
+    (work / "design.cc").write_text(cxxrtl.split(source), encoding="utf-8")
+    (work / "members.h").write_text(cxxrtl.member_table(source))
     shutil.copy(_HARNESS, work)
     tools.run("c++", [*_FLAGS, f"-I{runtime}", _HARNESS.name, "-o", "design.so"], work)
     built = work / "design.so"

@@ -75,36 +75,35 @@ static bool sample(Stream &s, uint64_t cycle) {
 
 struct Member {
     const char *description;
-    size_t offset;
-    size_t depth;
+    size_t offset, depth;
 };
 
-extern "C" {
+#define EXPORT extern "C" __attribute__((visibility("default")))
 
 // Every register, memory, port and probe. The last has no description.
-extern const Member members[] = {
 #define MEMBER(kind, width, depth, name) {#kind " " #width " " #name, offsetof(Design, name), depth},
+EXPORT const Member members[] = {
 #include "members.h"
     {},
 };
 
 // Memories of every width are laid out alike.
-void *memory_data(cxxrtl::memory<1> *memory) { return memory->data.get(); }
+EXPORT void *memory_data(cxxrtl::memory<1> *memory) { return memory->data.get(); }
 
-void settle(Bench &b) {
+EXPORT void settle(Bench &b) {
     *b.previous_clock = 1;
     b.design->step();
 }
 
-void create(Bench &b) {
+EXPORT void create(Bench &b) {
     b.design = new Design;
     b.has_feedback = !b.design->eval();
     b.design->commit();
 }
 
-void destroy(Bench &b) { delete b.design; }
+EXPORT void destroy(Bench &b) { delete b.design; }
 
-Outcome run(Bench &b, uint64_t cycles) {
+EXPORT Outcome run(Bench &b, uint64_t cycles) {
     for (uint64_t step = 0; step < cycles; step++) {
         for (uint64_t n = 0; n < b.stream_count; n++)
             drive(b.streams[n]);
@@ -141,5 +140,4 @@ Outcome run(Bench &b, uint64_t cycles) {
             return HUNG;
     }
     return RUNNING;
-}
 }

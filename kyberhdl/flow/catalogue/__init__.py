@@ -3,13 +3,23 @@
 Each module lists some designs, with the work that tests and times them.
 """
 
-from . import arithmetic, coding, cores, hashes, polynomials, samplers, streams, transforms
+from . import arithmetic, coding, cores, engines, hashes, polynomials, samplers, streams, transforms
 from .design import Design
 
 __all__ = ["DESIGNS", "Design"]
 
 DESIGNS = {
     design.name: design
-    for module in (cores, transforms, polynomials, hashes, samplers, coding, arithmetic, streams)
+    for module in (
+        cores,
+        transforms,
+        engines,
+        polynomials,
+        hashes,
+        samplers,
+        coding,
+        arithmetic,
+        streams,
+    )
     for design in module.DESIGNS
 }

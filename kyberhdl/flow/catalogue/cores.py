@@ -7,9 +7,10 @@ from typing import Any
 
 from ...kem import KEM
 from ...params import ML_KEM_512, ML_KEM_768, ML_KEM_1024
-from ...protocol import Op, Status
+from ...protocol import DEFAULT_OPS, Op, Status
+from ...sim import SimulatedKEM
 from ...sim.streams import to_packet
-from ..exchanges import core_cycles, exchange, rejection, simulate
+from ..exchanges import core_cycles, exchange, rejection
 from .design import Design, Job
 
 
@@ -24,26 +25,22 @@ def _self_test(core: Any, options: Any, rng: Random) -> Iterator[Job]:
 
 
 def _cycles(design: Design) -> dict[str, Any]:
-    return core_cycles(simulate(design.options))
+    return core_cycles(SimulatedKEM(**design.options))
 
 
+_ALL_SETS = (ML_KEM_512, ML_KEM_768, ML_KEM_1024)
 DESIGNS = [
     Design(
-        "kem-fast",
-        "KEM in the fewest cycles",
+        f"kem-{profile}",
+        summary,
         KEM,
         _self_test,
         _cycles,
-        {"params": ML_KEM_768, "profile": "fast", "width": 64},
+        {"params": params, "profile": profile, "width": width, "ops": DEFAULT_OPS},
         test_jobs=None,
-    ),
-    Design(
-        "kem-compact",
-        "KEM in the least area",
-        KEM,
-        _self_test,
-        _cycles,
-        {"params": (ML_KEM_512, ML_KEM_768, ML_KEM_1024), "profile": "compact", "width": 32},
-        test_jobs=None,
-    ),
+    )
+    for profile, summary, params, width in [
+        ("fast", "KEM, in the fewest cycles", ML_KEM_768, 64),
+        ("compact", "KEM, in the least area", _ALL_SETS, 32),
+    ]
 ]

@@ -45,7 +45,7 @@ class Design:
         """The options as JSON can hold them."""
         return {name: _plain(value) for name, value in self.options.items()}
 
-    def with_options(self, **options: Any) -> "Design":
+    def with_options(self, /, **options: Any) -> "Design":
         for name in options:
             if name not in self.options:
                 known = ", ".join(self.options) or "none"

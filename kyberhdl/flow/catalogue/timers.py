@@ -1,7 +1,6 @@
 """Count the cycles of a block in Amaranth's simulator, with its inputs and outputs never idle."""
 
 from collections.abc import Callable
-from functools import partial
 from itertools import count
 from typing import Any
 
@@ -52,17 +51,23 @@ def high_cycles(block: Any, workload: Workload, signal: Value) -> list[int]:
             if (await ctx.tick().sample(signal))[-1]:
                 high.append(cycle)
 
-    async def feed(port: str, ctx: Any) -> None:
-        await send(ctx, getattr(block, port), workload.inputs[port])
-
     async def drain(ctx: Any) -> None:
         await receive(ctx, block.o, len(workload.outputs["o"]))
 
-    for background in (watch, *(partial(feed, port) for port in workload.inputs)):
+    for background in (watch, *(feeder(block, port, workload) for port in workload.inputs)):
         sim.add_testbench(background, background=True)
     sim.add_testbench(drain)
     sim.run()
     return high
+
+
+def feeder(block: Any, port: str, workload: Workload) -> Any:
+    """A test bench that sends the words of one input."""
+
+    async def feed(ctx: Any) -> None:
+        await send(ctx, getattr(block, port), workload.inputs[port])
+
+    return feed
 
 
 def tidy(cycles: float) -> float:

@@ -1,0 +1,39 @@
+"""``kyberhdl keygen``: a key pair in two files."""
+
+import argparse
+import secrets
+
+from ..host import keyfiles
+from ..params import ML_KEM_768, SEED_BYTES
+from ..protocol import Op
+from .files import add_options, core, given_params
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    files = {"public": "where to write the public key", "private": "where to write the private key"}
+    add_options(parser, files, keyfiles.FORMATS, "the parameter set; by default ML-KEM-768")
+    parser.add_argument(
+        "--private-form",
+        choices=("seed", "expanded", "both"),
+        default="seed",
+        help="what the private key's file holds; by default the 64-byte seed",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    params = given_params(args) or ML_KEM_768
+    keyfiles.check_format(args.format, params)
+    keyfiles.check_outputs([args.public, args.private], force=args.force)
+    seed, expands = secrets.token_bytes(2 * SEED_BYTES), args.private_form != "seed"
+
+    with core(args, params, {Op.KEYGEN, Op.EXPORT_KEY} if expands else {Op.KEYGEN}) as kem:
+        public = keyfiles.PublicKey(params, kem.keygen(seed, params=params))
+        dk = kem.export_key() if expands else None
+    private = keyfiles.PrivateKey(params, None if args.private_form == "expanded" else seed, dk)
+
+    files = {
+        args.public: keyfiles.encode_key(public, args.format),
+        args.private: keyfiles.encode_key(private, args.format),
+    }
+    keyfiles.write_files(files, private=[args.private], force=args.force)
+    return 0

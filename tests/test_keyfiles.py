@@ -1,0 +1,303 @@
+"""The formats of key files, and how files are written. ``test_serial.py`` has the commands."""
+
+import base64
+import os
+import stat
+from pathlib import Path
+from random import Random
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519, mlkem
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kyberhdl import model
+from kyberhdl.host.keyfiles import (
+    FORMATS,
+    PrivateKey,
+    PublicKey,
+    check_outputs,
+    decode_ciphertext,
+    decode_private_key,
+    decode_public_key,
+    encode_key,
+    read_file,
+    write_files,
+)
+from kyberhdl.params import KYBER_768, ML_KEM_512, ML_KEM_768, ML_KEM_1024, PARAMETER_SETS
+
+PEM, DER = serialization.Encoding.PEM, serialization.Encoding.DER
+SPKI, PKCS8 = serialization.PublicFormat.SubjectPublicKeyInfo, serialization.PrivateFormat.PKCS8
+SEED = Random(0).randbytes(64)
+
+
+def keys(params):
+    ek, dk = model.keygen_internal(params, SEED[:32], SEED[32:])
+    forms = [{"seed": SEED}, {"dk": dk}, {"seed": SEED, "dk": dk}]
+    return [PublicKey(params, ek), *(PrivateKey(params, **form) for form in forms)]
+
+
+PUBLIC, PRIVATE, EXPANDED, BOTH = keys(ML_KEM_768)
+FILES = {format: encode_key(PRIVATE, format) for format in FORMATS}
+
+
+def decoder(key):
+    return decode_public_key if isinstance(key, PublicKey) else decode_private_key
+
+
+def tlv(tag, *parts):
+    size = len(body := b"".join(parts))
+    return bytes([tag]) + (bytes([size]) if size < 128 else b"\x82" + size.to_bytes(2)) + body
+
+
+def pkcs8(key, *more, version=0, parameters=b""):
+    algorithm = tlv(0x30, bytes.fromhex("0609608648016503040402"), parameters)
+    return tlv(0x30, tlv(2, bytes([version])), algorithm, tlv(4, key), *more)
+
+
+@pytest.mark.parametrize("params", PARAMETER_SETS)
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_key_is_read_as_it_was_written(params, format):
+    for key in keys(params):
+        if params.round3 and format in ("pem", "der"):
+            with pytest.raises(ValueError, match="has no PEM or DER form"):
+                encode_key(key, format)
+        else:
+            assert decoder(key)(encode_key(key, format), params) == key
+
+
+@pytest.mark.parametrize(
+    ("params", "theirs"),
+    [(ML_KEM_768, mlkem.MLKEM768PrivateKey), (ML_KEM_1024, mlkem.MLKEM1024PrivateKey)],
+)
+@pytest.mark.parametrize(("format", "encoding"), [("pem", PEM), ("der", DER)])
+def test_files_are_those_of_cryptography(params, theirs, format, encoding):
+    public, private, *_ = keys(params)
+    key = theirs.from_seed_bytes(SEED)
+    private_file = key.private_bytes(encoding, PKCS8, serialization.NoEncryption())
+    public_file = key.public_key().public_bytes(encoding, SPKI)
+    assert (encode_key(public, format), encode_key(private, format)) == (public_file, private_file)
+    assert (decode_public_key(public_file), decode_private_key(private_file)) == (public, private)
+
+
+def test_the_other_forms_of_pkcs8():
+    assert encode_key(EXPANDED, "der") == pkcs8(tlv(4, BOTH.dk))
+    assert encode_key(BOTH, "der") == pkcs8(tlv(0x30, tlv(4, SEED), tlv(4, BOTH.dk)))
+    assert bytes.fromhex("0609608648016503040401") in encode_key(keys(ML_KEM_512)[0], "der")
+    name = tlv(0xA0, tlv(0x30, tlv(6, b"\x55\x04\x03"), tlv(0x31, tlv(12, b"mine"))))
+    second_version = pkcs8(tlv(0x80, SEED), name, tlv(0x81, b"\0", PUBLIC.ek), version=1)
+    assert decode_private_key(second_version) == PrivateKey(ML_KEM_768, SEED, ek=PUBLIC.ek)
+
+
+@pytest.mark.parametrize("format", ["pem", "hex"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.replace("\n", " ").encode(),
+        lambda text: text.replace("\n", " \n\n\t\xa0").encode(),
+        lambda text: text.strip().encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16-be"),
+        lambda text: ("\n" + text).encode("utf-16-le"),
+    ],
+)
+def test_text_as_people_save_it(format, save):
+    for key in (PUBLIC, PRIVATE):
+        assert decoder(key)(save(encode_key(key, format).decode()), ML_KEM_768) == key
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "Zoë's key\n-----------\n".encode("cp1252") + FILES["pem"] + b"ML-KEM-768 Private-Key:\n",
+        encode_key(PUBLIC) + FILES["pem"] + FILES["pem"],
+        SEED.hex(":").upper().encode(),
+        SEED.hex(" ", 4).encode(),
+        f"    {SEED[:15].hex(':')}:\n    {SEED[15:].hex(':')}\n".encode(),
+        f"{SEED.hex()[:75]}\n{SEED.hex()[75:]}".encode(),
+        FILES["der"].hex().encode(),
+    ],
+)
+def test_other_spellings(data):
+    assert decode_private_key(data, ML_KEM_768) == PRIVATE
+
+
+@pytest.mark.parametrize("start", [b"\xff\xfe", b"\xef\xbb\xbf", b"\x30\x3e", bytes(64), b"\r\n"])
+def test_raw_bytes_are_not_taken_for_anything_else(start):
+    seed = start + SEED[len(start) :]
+    assert decode_private_key(seed, ML_KEM_768).seed == seed
+
+
+def foreign(encoding, password=None):
+    lock = serialization.BestAvailableEncryption(password) if password else None
+    key = ed25519.Ed25519PrivateKey.from_private_bytes(SEED[:32])
+    return key.private_bytes(encoding, PKCS8, lock or serialization.NoEncryption())
+
+
+MISTAKES = {
+    "it is empty": [b"", b"\xef\xbb\xbf\r\n"],
+    "labelled PUBLIC KEY, not PRIVATE KEY": [encode_key(PUBLIC)],
+    "holds a public key, not a private key": [encode_key(PUBLIC, "der")],
+    "is for ML-KEM-512, not for ML-KEM-768": [encode_key(keys(ML_KEM_512)[1])],
+    "not for ML-KEM, but for the algorithm 1.3.101.112": [foreign(PEM), foreign(DER)],
+    "decrypt it first": [foreign(PEM, b"word"), foreign(DER, b"word")],
+    "holds 2 different keys": [FILES["pem"] + encode_key(BOTH)],
+    "has no line -----END": [FILES["pem"][:-20], FILES["pem"][:64]],
+    "has no line -----BEGIN": [FILES["pem"][1:]],
+    r"'\*' is not base64": [FILES["pem"][:40] + b"*" + FILES["pem"][41:]],
+    "lost or gained characters": [FILES["pem"][:40] + FILES["pem"][41:]],
+    "DER is damaged": [FILES["der"][:64], FILES["der"] + b"\n", FILES["pem"][:40] + FILES["pem"][44:]],
+    "neither a seed": [pkcs8(SEED), pkcs8(tlv(0x80, SEED) + b"\0")],
+    "seed must be 64 bytes, not 32": [pkcs8(tlv(0x80, SEED[:32]))],
+    "version of PKCS": [pkcs8(tlv(0x80, SEED), version=2)],
+    "takes none": [pkcs8(tlv(0x80, SEED), parameters=b"\5\0")],
+    "raw private key of ML-KEM-768 must be 64 or 2400 or 2464 bytes, not 65": [SEED + b"\n"],
+    "hex private key .* not 32": [SEED[:32].hex().encode()],
+    "odd number of digits": [FILES["hex"][1:], b"a:b:" + FILES["hex"][2:]],
+    "line 2 has 'g'": [b"ab\r\ng" + FILES["hex"][:59]],
+    "neither PEM nor hex": [base64.b64encode(FILES["der"])],
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_a_mistake_is_named(cause):
+    for data in MISTAKES[cause]:
+        with pytest.raises(ValueError, match=cause):
+            decode_private_key(data, ML_KEM_768)
+
+
+def test_the_family_of_a_key_is_never_guessed():
+    with pytest.raises(ValueError, match=r"give --params, one of ML-KEM-768, Kyber768$"):
+        decode_public_key(PUBLIC.ek)
+    with pytest.raises(ValueError, match="no hex public key has 64 bytes"):
+        decode_public_key(FILES["hex"])
+    with pytest.raises(ValueError, match="for ML-KEM-768, not for Kyber768"):
+        decode_public_key(encode_key(PUBLIC), KYBER_768)
+
+
+def test_ciphertexts():
+    c = Random(1).randbytes(768)
+    assert decode_ciphertext(c, ML_KEM_512) == c
+    in_lines = f"{c.hex(chr(10), 24)}\n".encode()
+    assert decode_ciphertext(in_lines, ML_KEM_512) == c
+    assert len(in_lines) == ML_KEM_1024.ciphertext_bytes
+    with pytest.raises(ValueError, match="hex ciphertext of ML-KEM-1024 must be 1568 bytes, not 768"):
+        decode_ciphertext(in_lines, ML_KEM_1024)
+    with pytest.raises(ValueError, match="it is PEM"):
+        decode_ciphertext(FILES["pem"], ML_KEM_512)
+
+
+def test_a_private_key_does_not_print_its_secrets():
+    assert repr(BOTH) == "PrivateKey(params=ML-KEM-768, ek=None)"
+
+
+SAMPLES = [encode_key(key, format) for key in (PUBLIC, PRIVATE, BOTH) for format in FORMATS]
+
+
+@st.composite
+def damaged(draw):
+    data = bytearray(draw(st.sampled_from(SAMPLES)))
+    for _ in range(draw(st.integers(1, 3))):
+        start = draw(st.integers(0, 40) | st.integers(0, len(data)))
+        data[start : start + draw(st.sampled_from([0, 1, 1, 2, 9999]))] = draw(st.binary(max_size=9))
+    return bytes(data)
+
+
+asn1 = st.recursive(
+    st.binary(max_size=12),
+    lambda inner: st.builds(
+        lambda tag, parts: tlv(tag, *parts),
+        st.sampled_from([2, 3, 4, 6, 0x23, 0x24, 0x30, 0x31, 0x80, 0x81, 0xA0]),
+        st.lists(inner, max_size=3),
+    ),
+)
+
+
+def read_or_refuse(data):
+    for decode in (decode_public_key, decode_private_key, decode_ciphertext):
+        try:
+            decode(data, ML_KEM_768)
+        except ValueError as error:
+            assert type(error) is ValueError and 10 < len(str(error)) < 200
+            assert len(str(error).splitlines()) == 1
+
+
+@settings(max_examples=1000)
+@given(st.binary() | st.text().map(str.encode) | damaged() | asn1 | st.builds(pkcs8, asn1, asn1))
+def test_any_bytes_give_a_result_or_a_clear_error(data):
+    read_or_refuse(data)
+
+
+@pytest.mark.parametrize(
+    "unit", [b"-", b"-----BEGIN ", b"-----BEGIN PUBLIC KEY-----", b"\x30\x80", b"a:", b" ", b"\xff"]
+)
+def test_large_repetitive_files_are_refused(unit):
+    for size in (2**13, 2**20):
+        read_or_refuse(unit * (size // len(unit)))
+        read_or_refuse(FILES["der"][:18] + unit * (size // len(unit)))
+
+
+def test_a_large_file_is_refused(tmp_path):
+    path = tmp_path / "large"
+    path.write_bytes(bytes(2**20))
+    assert len(read_file(path)) == 2**20
+    os.truncate(path, 2**20 + 1)
+    for large in (path, Path("/dev/zero")):
+        with pytest.raises(ValueError, match="over 1 MiB"):
+            read_file(large)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_private_files_are_for_their_owner_even_if_they_replace_others(tmp_path):
+    public, private, other = tmp_path / "public", tmp_path / "private", tmp_path / "other"
+    private.write_bytes(b"old")
+    private.chmod(0o666)
+    with pytest.raises(FileExistsError, match="--force replaces it"):
+        write_files({public: b"1", private: b"2"}, private=[private], force=False)
+    assert contents(tmp_path) == {"private": b"old"}
+    write_files({public: b"1", private: b"2"}, private=[private], force=True)
+    assert contents(tmp_path) == {"public": b"1", "private": b"2"}
+    assert stat.S_IMODE(private.stat().st_mode) == 0o600
+    other.touch()
+    assert public.stat().st_mode == other.stat().st_mode
+
+
+@pytest.mark.parametrize(("call", "failing"), [("fsync", 2), ("replace", 2), ("replace", 3)])
+def test_a_failure_leaves_every_file_as_it_was(tmp_path, monkeypatch, call, failing):
+    (tmp_path / "old").write_bytes(b"kept")
+    calls, real = [], getattr(os, call)
+
+    def fail(*args):
+        calls.append(args)
+        if len(calls) == failing:
+            raise OSError(28, "No space left on device")
+        real(*args)
+
+    monkeypatch.setattr(os, call, fail)
+    files = {tmp_path / name: b"new" for name in ("old", "first", "second")}
+    with pytest.raises(OSError, match="No space") as caught:
+        write_files(files, private=[], force=True)
+    assert Path(caught.value.filename) in files
+    assert contents(tmp_path) == {"old": b"kept"}
+
+
+def test_outputs_that_force_does_not_allow(tmp_path):
+    key, link, pipe = tmp_path / "key", tmp_path / "link", tmp_path / "pipe"
+    key.touch()
+    link.symlink_to(key)
+    os.mkfifo(pipe)
+    for outputs, cause in [
+        ([link], "two purposes"),
+        ([tmp_path / "new", tmp_path / "new"], "two purposes"),
+        ([tmp_path], "not a regular file"),
+        ([pipe], "not a regular file"),
+        ([tmp_path / "missing" / "new"], "folder does not exist"),
+    ]:
+        with pytest.raises((ValueError, OSError), match=cause):
+            check_outputs(outputs, inputs=[key], force=True)
