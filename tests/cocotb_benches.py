@@ -99,7 +99,9 @@ async def axi4_lite(dut):
     bus = AxiLiteBus.from_prefix(dut, "s_axi")
     master = AxiLiteMaster(bus, dut.aclk, dut.aresetn, reset_active_level=False)
     writer, reader = master.write_if, master.read_if
-    pause(writer.aw_channel, writer.w_channel, writer.b_channel, reader.ar_channel, reader.r_channel)
+    pause(
+        writer.aw_channel, writer.w_channel, writer.b_channel, reader.ar_channel, reader.r_channel
+    )
     writer.log.setLevel("WARNING")
 
     async def read(offset):

@@ -149,7 +149,11 @@ MISTAKES = {
     "has no line -----BEGIN": [FILES["pem"][1:]],
     r"'\*' is not base64": [FILES["pem"][:40] + b"*" + FILES["pem"][41:]],
     "lost or gained characters": [FILES["pem"][:40] + FILES["pem"][41:]],
-    "DER is damaged": [FILES["der"][:64], FILES["der"] + b"\n", FILES["pem"][:40] + FILES["pem"][44:]],
+    "DER is damaged": [
+        FILES["der"][:64],
+        FILES["der"] + b"\n",
+        FILES["pem"][:40] + FILES["pem"][44:],
+    ],
     "neither a seed": [pkcs8(SEED), pkcs8(tlv(0x80, SEED) + b"\0")],
     "seed must be 64 bytes, not 32": [pkcs8(tlv(0x80, SEED[:32]))],
     "version of PKCS": [pkcs8(tlv(0x80, SEED), version=2)],
@@ -184,7 +188,9 @@ def test_ciphertexts():
     in_lines = f"{c.hex(chr(10), 24)}\n".encode()
     assert decode_ciphertext(in_lines, ML_KEM_512) == c
     assert len(in_lines) == ML_KEM_1024.ciphertext_bytes
-    with pytest.raises(ValueError, match="hex ciphertext of ML-KEM-1024 must be 1568 bytes, not 768"):
+    with pytest.raises(
+        ValueError, match="hex ciphertext of ML-KEM-1024 must be 1568 bytes, not 768"
+    ):
         decode_ciphertext(in_lines, ML_KEM_1024)
     with pytest.raises(ValueError, match="it is PEM"):
         decode_ciphertext(FILES["pem"], ML_KEM_512)
@@ -202,7 +208,9 @@ def damaged(draw):
     data = bytearray(draw(st.sampled_from(SAMPLES)))
     for _ in range(draw(st.integers(1, 3))):
         start = draw(st.integers(0, 40) | st.integers(0, len(data)))
-        data[start : start + draw(st.sampled_from([0, 1, 1, 2, 9999]))] = draw(st.binary(max_size=9))
+        data[start : start + draw(st.sampled_from([0, 1, 1, 2, 9999]))] = draw(
+            st.binary(max_size=9)
+        )
     return bytes(data)
 
 

@@ -251,7 +251,9 @@ def test_answerer_gives_the_outputs_in_order(width, ports, outputs, status):
         await send(ctx, dut.status, [status])
 
     async def main(ctx):
-        ctx.set(dut.job, {"tag": int.from_bytes(TAG, "little"), "runs": 1} | dict.fromkeys(ports, 1))
+        ctx.set(
+            dut.job, {"tag": int.from_bytes(TAG, "little"), "runs": 1} | dict.fromkeys(ports, 1)
+        )
         ctx.set(dut.start, 1)
         words, _ = await receive(ctx, dut.reply, len(expected), Traffic(stalls=0.5))
         assert from_words(words, 8) == expected

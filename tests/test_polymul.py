@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 from kyberhdl.model import ring
 from kyberhdl.params import N, Q
-from kyberhdl.polymul import PointwiseMultiplier, PolyAdder
+from kyberhdl.polymul import PointwiseMultiplier, PolyAdder, PolyMultiplier
 from kyberhdl.testing import (
     EXTREME_POLYNOMIALS,
     FULL_SPEED,
@@ -97,6 +97,8 @@ def test_pointwise_options_change_only_the_timing(options):
 @pytest.mark.parametrize(
     ("block", "option", "value"),
     [
+        (PolyMultiplier, "lanes", 8),
+        (PolyMultiplier, "architecture", "toom"),
         (PolyAdder, "lanes", 3),
         (PolyAdder, "operation", "multiply"),
         (PointwiseMultiplier, "lanes", 1),
@@ -111,3 +113,43 @@ def test_pointwise_options_change_only_the_timing(options):
 def test_bad_options_are_refused(block, option, value):
     with pytest.raises(ValueError, match=f"^{option} must be"):
         block(**{option: value})
+
+
+def schoolbook(f, g):
+    product = [0] * (2 * N)
+    for i, x in enumerate(f):
+        for j, y in enumerate(g):
+            product[i + j] += x * y
+    return [(product[n] - product[n + N]) % Q for n in range(N)]
+
+
+PRODUCTS = [
+    {"architecture": "mdc", "lanes": 2},
+    {"architecture": "2x2", "lanes": 4, "reducer": "k2red"},
+    {"architecture": "inplace", "lanes": 2, "reducer": "montgomery"},
+    pytest.param({"architecture": "mdc", "lanes": 4, "multiplier": "lut"}, marks=pytest.mark.slow),
+    pytest.param({"architecture": "2x2", "lanes": 2}, marks=pytest.mark.slow),
+    pytest.param({"architecture": "inplace", "lanes": 4}, marks=pytest.mark.slow),
+]
+
+
+@pytest.mark.parametrize("options", PRODUCTS, ids=str)
+def test_whole_products_are_the_schoolbooks(options):
+    dut, lanes = PolyMultiplier(**options), options["lanes"]
+    size = N // lanes
+
+    def multiply(a, b, traffic):
+        inputs = {"a": beats(a, lanes), "b": beats(b, lanes)}
+        run = run_streams(dut, inputs, {"o": len(a) * size}, traffic, compiled=True)
+        assert run["o"] == beats(map(schoolbook, a, b), lanes)
+        return run
+
+    @given(polynomials(), polynomials(), traffic())
+    def any_factors(f, g, traffic):
+        multiply([f, g], [g, g], traffic)
+
+    any_factors()
+    extremes = list(EXTREME_POLYNOMIALS)
+    multiply(extremes, [extremes[n] for n in (1, 1, 3, 3)], ROUGH)
+    ends = multiply(random_polynomials(10, 1), random_polynomials(10, 2), FULL_SPEED).cycles["o"]
+    assert (ends[8 * size - 1] - ends[4 * size - 1]) / 4 == dut.interval

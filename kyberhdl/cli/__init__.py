@@ -23,6 +23,10 @@ COMMANDS = {
     "bench": "measure the cycles, area and clock rate of designs",
     "build": "make a bitstream for a board",
     "generate": "write a design as Verilog, and its C driver",
+    "keygen": "make a key pair, and write it to two files",
+    "encaps": "make a shared secret and its ciphertext for a public key",
+    "decaps": "recover the shared secret in a ciphertext",
+    "serve": "run a board's top level in the simulator, behind a pseudo-terminal",
 }
 
 

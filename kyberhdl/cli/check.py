@@ -3,7 +3,8 @@
 import argparse
 import secrets
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import check_option
@@ -11,8 +12,9 @@ from ..host import Driver
 from ..host.acvp import read_acvp
 from ..host.cases import Case, Result, random_cases, run_case
 from ..sim import SimulatedKEM
-from .options import add_core, core_options
+from .options import add_core, core_options, settings
 from .output import add_json, complain, print_json, print_table, progress
+from .port import add_port, open_port
 
 _VERDICTS = ("passed", "failed", "not run")
 
@@ -30,14 +32,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--rounds", type=int, default=10, help="of random cases in each set (default 10)"
     )
     parser.add_argument("--seed", type=int, help="repeat the random cases of an earlier run")
+    add_port(parser)
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     check_option("--rounds", args.rounds, range(1, 10**6 + 1))
     cases = read_acvp(args.files)
-    with progress() as step:
-        kem = _open_core(args, cases, step)
+    with progress() as step, _core(args, cases, step) as kem:
         if not args.files:
             seed = secrets.randbits(32) if args.seed is None else args.seed
             cases = (c for p in kem.params for c in random_cases(p, kem.ops, args.rounds, seed))
@@ -56,11 +58,21 @@ def run(args: argparse.Namespace) -> int:
     return 1 if totals["failed"] else 0
 
 
-def _open_core(args: argparse.Namespace, cases: list[Case], step: Callable[[str], None]) -> Driver:
-    """Unless told otherwise, one core for all the sets that the files have."""
-    step("Starting the simulated core")
-    sets = {case.params for case in cases}
-    return SimulatedKEM(**core_options(args, **({"params": sets} if sets else {})))
+@contextmanager
+def _core(
+    args: argparse.Namespace, cases: list[Case], step: Callable[[str], None]
+) -> Iterator[Driver]:
+    """A board, or unless told otherwise one simulated core for all the sets in the files."""
+    if args.port is None:
+        step("Starting the simulated core")
+        sets = {case.params for case in cases}
+        yield SimulatedKEM(**core_options(args, **({"params": sets} if sets else {})))
+        return
+    if args.design or settings(args):
+        raise ValueError("a board's core is already built: --port takes no options for the design")
+    with open_port(args) as kem:
+        yield kem
+        kem.zeroize()  # the cases' keys are no secret, and must not stay
 
 
 def _print_json(results: list[Result], totals: Counter[str]) -> None:

@@ -24,7 +24,9 @@ def run(args: argparse.Namespace) -> int:
         c = keyfiles.decode_ciphertext(keyfiles.read_file(args.ciphertext), key.params)
     keyfiles.check_outputs([args.secret], inputs=[args.private, args.ciphertext], force=args.force)
 
-    ops = {Op.DECAPS} | {op for op, part in ((Op.KEYGEN, key.seed), (Op.IMPORT_KEY, key.dk)) if part}
+    ops = {Op.DECAPS} | {
+        op for op, part in ((Op.KEYGEN, key.seed), (Op.IMPORT_KEY, key.dk)) if part
+    }
     with core(args, key.params, ops) as kem:
         with about(args.private):
             keyfiles.load_private_key(kem, key)

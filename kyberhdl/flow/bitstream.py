@@ -6,7 +6,9 @@ from pathlib import Path
 
 from amaranth.build.run import LocalBuildProducts
 
+from ..bus.link_format import BAUD
 from ..errors import check_option
+from ..kem import KEM
 from ..tools import ToolError
 from .artix import build_artix
 from .boards import BOARDS
@@ -42,7 +44,8 @@ def build(
     mhz = target.default_mhz if clock_mhz is None else clock_mhz
     clock = plan_clock(target.family, platform().default_clk_frequency / 1e6, mhz)
     core = design.create()
-    chip = Chip(Top(core, design.known_answers(core)), target, clock)
+    divisor = round(clock.mhz * 1e6 / BAUD) if isinstance(core, KEM) else None
+    chip = Chip(Top(core, design.known_answers(core), divisor=divisor), target, clock)
 
     report = Report(design.name, design.shown(), board, variant, round(clock.mhz, 2), part.capacity)
     project = Project(chip, platform, part, folder, report, seed, progress)

@@ -8,12 +8,37 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..protocol import INPUTS, OUTPUTS, Status
 from ..sim import SimulatedKEM
+from ..sim.compiled import CompiledBench
+from ..tools import ToolError
 from .exchanges import TIMED_OPS, exchange, perform
 
 __all__ = ["Timeline", "draw", "timelines"]
 
 _LABELS, _PLOT, _FIGURES, _ROW = 110, 900, 50, 16  # pixels
 _PORT_COLOUR, _UNIT_COLOUR = "#d9822b", "#2b6cb0"
+
+
+
+def _moves(stream: str) -> dict[str, int]:
+    return {f"machine.{stream}__valid": 1, f"machine.{stream}__ready": 1}
+
+
+# A unit is busy in a cycle in which all its signals have these values.
+_ARITHMETIC = {
+    "fast": {"NTT in": _moves("datapath.ntt.i"), "NTT out": _moves("datapath.ntt.o")},
+    "compact": {"butterflies": {"machine.datapath.engine.sequencer.active": 1}},
+}
+
+
+def _units(profile: str) -> dict[str, dict[str, int]]:
+    return {
+        "Keccak": {"machine.hasher.sponge.advance": 1, "machine.hasher.sponge.load": 0},
+        "Parse": _moves("hasher.sampler.parse.i"),
+        "CBD, decode": _moves("operands.o"),
+        **_ARITHMETIC[profile],
+        "product": _moves("rows.o"),
+        "encode": _moves("results.i"),
+    }
 
 
 @dataclass(frozen=True)
@@ -32,17 +57,20 @@ class Timeline:
 
 def timelines(kem: SimulatedKEM) -> Iterator[Timeline]:
     """Simulate each operation once in each parameter set."""
-    units = kem.core.activity()
+    units, bench = _units(kem.profile), kem.bench
+    if not isinstance(bench, CompiledBench):
+        raise ToolError("a timeline needs the compiled simulator, and so a C++ compiler")
     for params in kem.params:
         found = {}
         for command in exchange(params, kem.ops, Random(params.name)):
-            with kem.bench.record(units.values()) as traces:
+            with bench.record(name for unit in units.values() for name in unit) as traces:
                 transfers = perform(kem, params, command)
             # An idle core takes its command in the first cycle.
             span = range(kem.cycles)
             moves = {port: set(transfers[port]) for port in (*INPUTS, *OUTPUTS)}
             rows = {port: [cycle in moves[port] for cycle in span] for port in INPUTS}
-            rows |= {unit: [bool(traces[name][n]) for n in span] for unit, name in units.items()}
+            for unit, levels in units.items():
+                rows[unit] = [all(traces[s][n] == levels[s] for s in levels) for n in span]
             rows |= {port: [cycle in moves[port] for cycle in span] for port in OUTPUTS}
             if command.status == Status.OK:
                 found[command.op] = Timeline(params.name, command.op.name.lower(), len(span), rows)

@@ -2,6 +2,14 @@
 
 from ..engine import EngineOp, PolyEngine, engine_command
 from .adder import PolyAdder
+from .multiplier import PolyMultiplier
 from .pointwise import PointwiseMultiplier
 
-__all__ = ["EngineOp", "PointwiseMultiplier", "PolyAdder", "PolyEngine", "engine_command"]
+__all__ = [
+    "EngineOp",
+    "PointwiseMultiplier",
+    "PolyAdder",
+    "PolyEngine",
+    "PolyMultiplier",
+    "engine_command",
+]

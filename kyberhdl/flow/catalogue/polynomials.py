@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from ... import model
-from ...polymul import PointwiseMultiplier, PolyAdder
+from ...polymul import PointwiseMultiplier, PolyAdder, PolyMultiplier
 from ...sim.streams import from_beats, to_beats
 from .design import Design, Job, each_choice, random_polynomial
 from .timers import stream_cycles
@@ -29,7 +29,15 @@ def _rows(block: Any, options: Any, rng: Random) -> Iterator[Job]:
         yield _job(options.lanes, from_beats(a), from_beats(b), model.dot(a, b)) | {"cmd": [terms]}
 
 
+def _products(block: Any, options: Any, rng: Random) -> Iterator[Job]:
+    while True:
+        a, b = random_polynomial(rng), random_polynomial(rng)
+        product = model.inverse_ntt(model.multiply_ntts(model.ntt(a), model.ntt(b)))
+        yield _job(options.lanes, a, b, product)
+
+
 DESIGNS = [
+    Design("poly-multiplier", "PolyMultiplier", PolyMultiplier, _products, stream_cycles),
     Design("pointwise", "PointwiseMultiplier", PointwiseMultiplier, _rows, stream_cycles),
     Design("poly-adder", "PolyAdder", PolyAdder, _sums, stream_cycles),
 ]

@@ -74,14 +74,22 @@ def is_key(data: bytes) -> bool:
 
 
 def encode(key: PublicKey | PrivateKey) -> bytes:
-    algorithm = {"oid": _OIDS[key.params]}
+    algorithm = _filled(_ALGORITHM, {"oid": _OIDS[key.params]})
     if isinstance(key, PublicKey):
         info, spec = {"algorithm": algorithm, "ek": BitString.fromOctetString(key.ek)}, _PUBLIC
     else:
         parts = {name: part for name, part in (("seed", key.seed), ("dk", key.dk)) if part}
         form = encoder.encode(parts if len(parts) == 1 else {"both": parts}, asn1Spec=_FORMS)
         info, spec = {"version": 0, "algorithm": algorithm, "key": form}, _PRIVATE
-    return encoder.encode(info, asn1Spec=spec)
+    return encoder.encode(_filled(spec, info))
+
+
+def _filled(spec: Any, fields: dict[str, Any]) -> Any:
+    """The encoder takes a plain dictionary only where no optional field is left out."""
+    value = spec.clone()
+    for name, field in fields.items():
+        value[name] = field
+    return value
 
 
 def decode(data: bytes) -> PublicKey | PrivateKey:

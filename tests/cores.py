@@ -1,0 +1,109 @@
+"""The cores that the tests share, since each takes a while to compile, and inputs for them."""
+
+from dataclasses import dataclass
+from functools import cache
+from hashlib import shake_128
+from itertools import count, product
+from random import Random
+
+import pytest
+
+from kyberhdl import model
+from kyberhdl.params import PARAMETER_SETS, N, Q
+from kyberhdl.sim import SimulatedKEM
+
+from . import reference
+
+ML_KEM, ROUND_3 = PARAMETER_SETS[:3], PARAMETER_SETS[3:]
+
+# Between them: both profiles in both families, every width, and HPKA's build, all in LUTs.
+CORES = {
+    "fast": {"params": ML_KEM, "key_slots": 3},
+    "compact": {"params": ML_KEM, "profile": "compact", "width": 32},
+    "fast-round3": {
+        "params": ROUND_3,
+        "width": 16,
+        "reducer": "k2red",
+        "multiplier": "lut",
+        "memory": "lut",
+    },
+    "compact-round3": {
+        "params": ROUND_3,
+        "profile": "compact",
+        "width": 8,
+        "key_slots": 2,
+        "reducer": "montgomery",
+    },
+}
+
+every_core = pytest.mark.parametrize("core", CORES)
+
+
+def simulated(core, **changes):
+    """A core that has just been switched on."""
+    return SimulatedKEM(**CORES[core] | changes)
+
+
+@dataclass(frozen=True)
+class Exchange:
+    seed: bytes
+    ek: bytes
+    dk: bytes
+    m: bytes
+    key: bytes
+    c: bytes
+
+
+@cache
+def exchange(params, number=0):
+    """An exchange with kyber-py's answers."""
+    rng = Random(f"{params} {number}")
+    return exchange_from(params, rng.randbytes(64), rng.randbytes(32))
+
+
+def exchange_from(params, seed, m):
+    ek, dk = reference.keygen(params, seed)
+    return Exchange(seed, ek, dk, m, *reference.encaps(params, ek, m))
+
+
+def with_same_rho(params, number):
+    """Another key pair, whose matrix is that of ``exchange(params)``: ``(ek, dk)``.
+
+    Its halves do not belong together, which no check of the standard can tell.
+    """
+    other = exchange(params, number)
+    ek = other.ek[:-32] + exchange(params).ek[-32:]
+    return ek, join_dk(other.dk[: 384 * params.k], ek, other.dk[-32:])
+
+
+def join_dk(s, ek, z):
+    return s + ek + model.hash_h(ek) + z
+
+
+def flipped(data, byte, bit=0):
+    return data[:byte] + bytes([data[byte] ^ 1 << bit]) + data[byte + 1 :]
+
+
+def with_coefficient(encoded, index, value):
+    bits = int.from_bytes(encoded, "little") & ~(0xFFF << 12 * index) | value << 12 * index
+    return bits.to_bytes(len(encoded), "little")
+
+
+def long_entries(params, rho):
+    """The entries (i, j) of the matrix for which three SHAKE128 blocks are not enough."""
+
+    def accepted(i, j):
+        bits = int.from_bytes(shake_128(rho + bytes([j, i])).digest(3 * 168), "little")
+        return sum((bits >> 12 * n) & 0xFFF < Q for n in range(336))
+
+    return [(i, j) for i, j in product(range(params.k), repeat=2) if accepted(i, j) < N]
+
+
+@cache
+def seed_with(params, wanted):
+    """The first seed whose ``long_entries`` satisfy ``wanted``."""
+    for number in count():
+        d = number.to_bytes(32, "little")
+        rho, _ = model.hash_g(d if params.round3 else d + bytes([params.k]))
+        if wanted(long_entries(params, rho)):
+            return d + bytes(32)
