@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow faults lint
 
 demo: $(INSTALLED)
 	$(BIN)/kyberhdl demo
@@ -11,7 +11,10 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n auto --dist loadfile
 
 test-slow: $(INSTALLED)
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow -n auto
+
+faults: $(INSTALLED)
+	$(BIN)/python scripts/plant_faults.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

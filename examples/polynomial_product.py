@@ -1,4 +1,4 @@
-"""Multiply two polynomials on each architecture: one keyword changes the speed, and nothing else."""
+"""Multiply two polynomials on each architecture: a keyword changes the speed, and nothing else."""
 
 from kyberhdl.polymul import PolyMultiplier
 from kyberhdl.sim.streams import from_beats, run_streams, to_beats

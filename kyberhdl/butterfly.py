@@ -8,7 +8,8 @@ from amaranth.lib import data
 from .block import Block
 from .errors import check_option
 from .params import Q
-from .reduce import REDUCERS, ModMultiplier, mod_add, mod_sub
+from .reduce import REDUCERS, ModMultiplier, mod_sub
+from .reduce.sums import lift
 from .stream import Pipeline, Stream, stream_in, stream_out
 
 __all__ = ["Butterfly", "twiddle"]
@@ -95,7 +96,8 @@ class Butterfly(Block):
         m.d.comb += kept.eq(Mux(inverse, half, total))
         kept, inverse = (later(each, self._multiplier.latency - 1) for each in (kept, inverse))
 
-        upper = mod_add(later(kept), Mux(later(inverse), 0, product))
+        # With q taken off ahead of time, the sum's sign alone says whether to correct it.
+        upper = lift((later((kept - Q)[:13]) + Mux(later(inverse), 0, product))[:13])
         lower = mod_sub(later(Mux(inverse, 0, kept[:12])), product)
         m.d.comb += self.o.payload.eq(later(Cat(upper, product if self._kind == "gs" else lower)))
         return m

@@ -24,8 +24,15 @@ def in_reset(m: Module) -> Signal:
 
 
 def rom(m: Module, shape: Any, entries: Iterable[Any], address: Value) -> Any:
-    """Look ``address`` up in a table made of logic, in the same cycle."""
+    """Look ``address`` up in a table made of logic, in the same cycle.
+
+    An entry that is None may give anything. It copies one whose address differs in a high bit,
+    which saves a multiplexer.
+    """
     entries = list(entries)
+    for bit in reversed(range(len(address)) if None in entries else ()):
+        entries = [entries[n ^ 1 << bit] if it is None else it for n, it in enumerate(entries)]
+    entries = [0 if entry is None else entry for entry in entries]
     table = Memory(shape=shape, depth=len(entries), init=entries, attrs={"rom_style": "logic"})
     m.submodules += table
     port = table.read_port(domain="comb")
@@ -76,7 +83,8 @@ class RAM(Block):
         m.submodules.cells = cells = Memory(
             shape=self._width, depth=self._depth, init=[], attrs=attrs
         )
-        write, read = cells.write_port(), cells.read_port(domain="comb")
+        write = cells.write_port()
+        read = cells.read_port(domain="comb")
         m.d.comb += [
             write.en.eq(self.w_en),
             write.addr.eq(self.w_addr),

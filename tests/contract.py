@@ -62,7 +62,10 @@ def _packets(op, params, rng):
     if op == Op.KEYGEN:
         return {"i_secret": seed_with(params, len) if damaged else good.seed}
     if op == Op.ENCAPS:
-        return {"i_secret": good.m, "i": with_coefficient(good.ek, *too_big) if damaged else good.ek}
+        return {
+            "i_secret": good.m,
+            "i": with_coefficient(good.ek, *too_big) if damaged else good.ek,
+        }
     if op == Op.DECAPS:
         return {"i": flipped(good.c, 97 * rng.randrange(7)) if damaged else good.c}
     if op == Op.IMPORT_KEY:
@@ -85,7 +88,9 @@ def random_command(core, keys, rng):
     for port in INPUTS:
         if port in packets and rng.random() < 0.12:
             size = len(packets[port])
-            size = rng.choice([word, size - word, size + word, rng.randrange(word, size + 96, word)])
+            size = rng.choice(
+                [word, size - word, size + word, rng.randrange(word, size + 96, word)]
+            )
             packets[port] = (packets[port] * 4)[:size]
     return op, params.k if rng.random() < 0.9 else rng.randrange(8), slot, packets
 

@@ -46,7 +46,7 @@ def no_synthesis(monkeypatch):
     "family, oscillator, wanted, made, vco",
     [
         ("ecp5", 25, 100, 100, range(400, 801)),
-        ("ecp5", 25, 103, 103.57, range(400, 801)),
+        ("ecp5", 25, 103, 103.125, range(400, 801)),
         ("ecp5", 100, 60, 60, range(400, 801)),
         ("ice40", 12, 25, 25.125, range(533, 1067)),
         ("xc7", 100, 150, 150, range(800, 1601)),

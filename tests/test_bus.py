@@ -14,8 +14,8 @@ import pytest
 from kyberhdl import __version__
 from kyberhdl.bus import REGISTERS, AXI4LiteKEM
 from kyberhdl.bus.registers import markdown_table
-from kyberhdl.kem import KEM, Op, Status
 from kyberhdl.keccak import Sponge
+from kyberhdl.kem import KEM, Op, Status
 from kyberhdl.params import ML_KEM_512
 from kyberhdl.testing import Traffic
 
@@ -187,7 +187,9 @@ def test_the_c_drivers_errors(library):
     assert "a length" in driver.decaps(0, GOOD.c, 767, key)
     assert "a length" in driver.decaps(1, GOOD.c, 768, key) and key.raw == b"x" * 32
     assert "not built" in driver.decaps(0, bytes(1088), 1088, key)
-    assert "malformed" in driver.encaps(GOOD.m, with_coefficient(GOOD.ek, 1, 3329), 800, c, 768, key)
+    assert "malformed" in driver.encaps(
+        GOOD.m, with_coefficient(GOOD.ek, 1, 3329), 800, c, 768, key
+    )
     assert c.raw + key.raw == bytes(800)
 
     driver.state.max_polls = 5

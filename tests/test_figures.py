@@ -2,10 +2,7 @@
 
 import pytest
 
-from kyberhdl.flow import area
-from kyberhdl.flow.catalogue import DESIGNS
 from kyberhdl.flow.exchanges import core_cycles
-from kyberhdl.flow.synthesis import equivalent_slices
 from kyberhdl.sim import SimulatedKEM
 
 from .cores import ML_KEM, ROUND_3, simulated

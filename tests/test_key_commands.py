@@ -89,7 +89,11 @@ def private(seed, dk):
         ("keygen --public pub --private none/key", {}, "none"),
         (ENCAPS, {}, "pub: No such file"),
         (ENCAPS, {"pub": GOOD.ek}, "--params"),
-        (f"{ENCAPS} --params ML-KEM-768", {"pub": with_coefficient(GOOD.ek, 5, 3329)}, "pub: BAD_KEY"),
+        (
+            f"{ENCAPS} --params ML-KEM-768",
+            {"pub": with_coefficient(GOOD.ek, 5, 3329)},
+            "pub: BAD_KEY",
+        ),
         (DECAPS, {"key": private(GOOD.seed, None), "c": GOOD.c[1:]}, "must be 1088 bytes"),
         (DECAPS, {"key": private(flipped(GOOD.seed, 0), GOOD.dk), "c": GOOD.c}, "disagree"),
         (DECAPS, {"key": private(None, flipped(GOOD.dk, -40)), "c": GOOD.c}, "key: BAD_KEY"),

@@ -129,13 +129,17 @@ def test_a_host_that_offers_everything_at_once(core):
     for port in OUTPUTS:
         bench.accept(port, len(words[port]) + 1, ROUGH)
     bench.accept("status", len(statuses), ROUGH)
-    with bench.record(f"{port}__{part}" for port in OUTPUTS for part in ("valid", "payload")) as seen:
+    with bench.record(
+        f"{port}__{part}" for port in OUTPUTS for part in ("valid", "payload")
+    ) as seen:
         bench.run("status", patience=30_000)
     assert {port: bench.moved(port)[0] for port in words} == words
     assert bench.moved("status")[0] == statuses
     for port in OUTPUTS:
         assert not any(
-            word for valid, word in zip(seen[f"{port}__valid"], seen[f"{port}__payload"]) if not valid
+            word
+            for valid, word in zip(seen[f"{port}__valid"], seen[f"{port}__payload"])
+            if not valid
         )
 
 

@@ -13,7 +13,7 @@ from kyberhdl.testing import to_words
 from .cores import every_core, exchange, flipped, simulated, with_coefficient, with_same_rho
 
 ROUGH = Traffic(gaps=0.2, stalls=0.3, seed=4)
-CONTROL = re.compile(r".*__(valid|ready|addr|en)(\$\d+)?")
+CONTROL = re.compile(r".*(__valid|__ready|(write|read)__addr|write__en|\.r_en)(\$\d+)?")
 STORE = "machine.store.ram.cells"
 MATRIX = re.compile(r"machine\.hasher\.sampler\.(rho|parse\.buffer\.bank_\d)\.cells")
 

@@ -28,7 +28,9 @@ GOOD = exchange(ML_KEM_512)
 
 @cache
 def board():
-    return simulated_board(DESIGNS["kem-compact"].with_options(params=ML_KEM_512, ops=frozenset(Op)))
+    return simulated_board(
+        DESIGNS["kem-compact"].with_options(params=ML_KEM_512, ops=frozenset(Op))
+    )
 
 
 class LinkHost:
@@ -123,7 +125,9 @@ def test_the_commands_work_on_a_port(served, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     port = f"--port {served} --timeout 60"
     assert kyberhdl(f"check --rounds 1 --json {port}").json["passed"] == 6
-    assert "was built for ML-KEM-512" in kyberhdl(f"keygen --public p --private k {port}").complaint()
+    assert (
+        "was built for ML-KEM-512" in kyberhdl(f"keygen --public p --private k {port}").complaint()
+    )
     for line in (
         "keygen --params ML-KEM-512 --public p --private k",
         "encaps --public p --ciphertext c --secret a",

@@ -1,4 +1,5 @@
 import gc
+import warnings
 
 import pytest
 from amaranth import Module, Signal
@@ -81,7 +82,10 @@ def test_relane(i_lanes, o_lanes, f, traffic):
         assert run.latency(256 // o_lanes) == dut.latency
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_refused_option_is_named_and_raises_no_warning():
+    with warnings.catch_warnings(action="ignore"):
+        gc.collect()  # what other tests have left
     with pytest.raises(ValueError, match=r"i_lanes must be one of 1, 2, 4, .*, not 3"):
         Relane(i_lanes=3, o_lanes=2)
     gc.collect()

@@ -71,7 +71,8 @@ def leaks(top, declassified):
     watched["status__payload"] = wires["status__payload"]
     watched |= {f"{port}.last": wires[f"{port}__payload"][-1:] for port in ("o", "o_secret")}
     for name, cell in top["cells"].items():
-        if cell["type"] == "$mem_v2":
+        # A constant table that is built of logic is no memory: it has a truth table, not addresses.
+        if cell["type"] == "$mem_v2" and cell["attributes"].get("rom_style") != "logic":
             for pin in ("RD_ADDR", "RD_EN", "WR_ADDR", "WR_EN"):
                 watched[f"{name}.{pin}"] = cell["connections"][pin]
     return sorted(name for name, bits in watched.items() if tainted.intersection(bits))

@@ -63,7 +63,7 @@ def simulate(words, bench, script, folder):
     source = generate(f"{words} --name dut", folder / "dut.v")
     (folder / "script.json").write_text(json.dumps(script, default=bytes.hex))
     runner = get_runner("icarus")
-    runner.build([source], hdl_toplevel="dut", build_dir=folder, timescale=("1ns", "1ns"))
+    runner.build(sources=[source], hdl_toplevel="dut", build_dir=folder, timescale=("1ns", "1ns"))
     results = runner.test(
         "tests.cocotb_benches",
         "dut",
@@ -125,8 +125,7 @@ def halfwords(values):
 def test_polynomials_are_frames_of_halfwords(tmp_path):
     polynomials = [Random(n).choices(range(3329), k=256) for n in range(2)]
     script = [
-        {"s_axis_i": halfwords(f), "m_axis_o": bytes(model.compress(each, 4) for each in f)}
-        for f in polynomials
+        {"s_axis_i": halfwords(f), "m_axis_o": bytes(model.compress(f, 4))} for f in polynomials
     ]
     simulate("compress --set d=4 --bus axis", "axis", script, tmp_path)
 

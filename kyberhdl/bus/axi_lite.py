@@ -38,7 +38,7 @@ class AXI4LiteKEM(RegisterBlock):
     secrets : str
         ``"bus"`` puts the secret ports behind registers too. ``"ports"`` leaves them as the streams
         ``i_secret`` and ``o_secret``. ``"sealed"`` adds a ``RandomSource`` and a ``KeySink``, whose
-        streams are ``random`` and ``key``. With either, ``core_reset`` is high when the host aborts.
+        streams are ``random`` and ``key``. With either, ``core_reset`` tells of an abort.
     """
 
     def __init__(self, core: Any, *, secrets: str = "bus") -> None:

@@ -15,7 +15,7 @@ __all__ = ["AXI4Stream", "tdata_fields"]
 
 
 class AXI4Stream(Block):
-    """A ``block`` whose input stream ``x`` is ``s_axis_x``, and output stream ``y`` is ``m_axis_y``.
+    """A ``block`` whose input stream ``x`` is ``s_axis_x``, and output ``y`` is ``m_axis_y``.
 
     Each has ``tvalid``, ``tready`` and ``tdata``, in which every field and lane of the payload
     starts at a new byte. The fields ``last`` and ``keep`` become ``tlast`` and ``tkeep``; an output

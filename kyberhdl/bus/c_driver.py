@@ -16,8 +16,8 @@ _SHIPPED = ("kyberhdl.h", "kyberhdl.c")
 
 
 def c_driver(params: Params | Iterable[Params] = ML_KEM_768) -> dict[str, str]:
-    """The text of each file, by its name. It drives any core, and can self-test one of ``params``."""
-    return {name: (files(__package__) / "c" / name).read_text("utf-8") for name in _SHIPPED} | {
+    """The text of each file, by its name. It drives any core, and self-tests one of ``params``."""
+    return {name: (files("kyberhdl.bus") / "c" / name).read_text("utf-8") for name in _SHIPPED} | {
         "kyberhdl_registers.h": _header("registers", _registers()),
         "kyberhdl_answers.h": _header("answers", _answers(parameter_sets(params))),
     }

@@ -88,7 +88,7 @@ def frame(content: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Frame:
-    """What came between two flags, less the CRC. Unless it is ``intact``, any of it may be wrong."""
+    """What came between two flags, less the CRC. Unless ``intact``, any of it may be wrong."""
 
     content: bytes
     intact: bool

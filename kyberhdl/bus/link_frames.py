@@ -14,6 +14,10 @@ from .link_format import CAPACITY, CRC_BYTES, ESCAPE, FLAG, TOGGLE
 __all__ = ["FrameReceiver", "FrameSender"]
 
 
+def _crc() -> Any:
+    return CRC32_ISO_HDLC(data_width=8).create()
+
+
 class FrameReceiver(Block):
     """Store a frame from ``i``, and only then give its content at ``o``, with ``intact``.
 
@@ -38,7 +42,7 @@ class FrameReceiver(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
+        m.submodules.crc = crc = _crc()
         m.submodules.ram = ram = RAM(8, depth=CAPACITY, memory="block", wipe=False)
         byte, is_data, ends, aborted = self._unescape(m)
         fill = Signal(range(CAPACITY + 1))
@@ -136,7 +140,7 @@ class FrameSender(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.crc = crc = CRC32_ISO_HDLC(data_width=8).create()
+        m.submodules.crc = crc = _crc()
         byte, pending, is_flag = Signal(8), Signal(), Signal()
         index = Signal(range(CRC_BYTES))
 

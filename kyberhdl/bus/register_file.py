@@ -90,7 +90,7 @@ class RegisterBlock(Block, ABC):
                 done.eq(0),
                 core.cmd.valid.eq(1),
                 core.cmd.payload.op.eq(command.op),
-                # Cut down to the core's bits, a wrong slot might name a real one. No core has k = 0.
+                # Cut down to the core's bits, a wrong slot might be a real one. No core has k = 0.
                 core.cmd.payload.k.eq(Mux(command.slot < core.key_slots, command.k, 0)),
                 core.cmd.payload.slot.eq(command.slot),
             ]

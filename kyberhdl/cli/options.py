@@ -68,7 +68,7 @@ def parse_setting(text: str) -> tuple[str, Any]:
     if not name or not all(items):
         raise ValueError(f"an option must be given as NAME=VALUE or NAME=A,B, not {text!r}")
     name = name.replace("-", "_")
-    values = tuple(dict.fromkeys(map(by_name if name == "params" else _value, items)))
+    values: Any = tuple(dict.fromkeys(map(by_name if name == "params" else _value, items)))
     return name, values if len(values) > 1 else values[0]
 
 

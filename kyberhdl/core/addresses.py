@@ -7,6 +7,9 @@ from .programs import Program
 from .steps import Hash, Reader, Region, Span, Writer
 
 NO_WRITER = len(Writer)  # the resident key was written by an earlier command
+# A background hash can read so many chunks while decryption's inverse transform leaves the port
+# free. Any more must not wait for that.
+_IN_THE_SHADOW = 38
 
 
 class AddressMap:
@@ -53,18 +56,16 @@ class AddressMap:
         origins: dict[int, tuple[int, int]] = {}
         for step in program.steps:
             spans = step.reads().get(reader, [])
-            for chunk in self.chunks(spans):
+            chunks = list(self.chunks(spans))
+            for n, chunk in enumerate(chunks):
                 writer, after = origins.get(chunk, (NO_WRITER, 0))
-                if runs and _continues(runs[-1], chunk, writer, after):
+                patient = isinstance(step, Hash) and step.background
+                run = {"start": chunk, "more": 0, "writer": writer, "after": after, "last": False}
+                run["background"] = patient and len(chunks) - n <= _IN_THE_SHADOW
+                if runs and _continues(runs[-1], run):
                     runs[-1]["more"] += 1
                 else:
-                    background = (
-                        reader is Reader.HASH and isinstance(step, Hash) and step.background
-                    )
-                    runs.append(
-                        {"start": chunk, "more": 0, "writer": writer, "after": after}
-                        | {"last": False, "background": background}
-                    )
+                    runs.append(run)
             if spans and reader in (Reader.HASH, Reader.OUTPUT):  # the others need no packets
                 runs[-1]["last"] = True
             for writer, spans in step.writes().items():
@@ -74,7 +75,8 @@ class AddressMap:
         return runs
 
 
-def _continues(run: dict[str, int], chunk: int, writer: int, after: int) -> bool:
+def _continues(run: dict[str, int], new: dict[str, int]) -> bool:
     size = run["more"] + 1
-    in_order = writer == NO_WRITER or after == run["after"] + size
-    return not run["last"] and chunk == run["start"] + size and writer == run["writer"] and in_order
+    in_order = new["writer"] == NO_WRITER or new["after"] == run["after"] + size
+    alike = all(new[field] == run[field] for field in ("writer", "background", "last"))
+    return alike and in_order and new["start"] == run["start"] + size

@@ -47,14 +47,16 @@ class CompactDatapath(Datapath):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         script = self.script
-        ops = {each["op"] for program in script.programs for each in _commands(program)}
+        ops = {EngineOp(each["op"]) for program in script.programs for each in _commands(program)}
         engine = PolyEngine(
             butterflies=2,
             lanes=self.lanes,
             slots=max(_ACCUMULATORS) + 1,
             ops=ops | {EngineOp.MULTIPLY_ADD},
             operand="stream",
-            **self.options | {"memory": "mixed" if self.memory == "auto" else self.memory},
+            reducer=self.options["reducer"],
+            multiplier=self.options["multiplier"],
+            memory="mixed" if self.memory == "auto" else self.memory,
         )
         script.steer(m, "engine", engine, _commands)
         adder = self.add_adder(m)

@@ -1,5 +1,6 @@
 """What the two profiles' datapaths have in common."""
 
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 from amaranth import Module, Mux
@@ -28,7 +29,7 @@ def _subtracts(program: Program) -> list[bool]:
     return [isinstance(step, Row) and step.finish is Finish.SUBTRACT for step in steps]
 
 
-class Datapath(Block):
+class Datapath(Block, ABC):
     """Does the arithmetic steps: operands at ``i``, factors at ``row``, results at ``o``.
 
     Its class also sizes the rest of the core.
@@ -52,6 +53,9 @@ class Datapath(Block):
         }
         beat = coefficients(self.lanes)
         super().__init__({"i": stream_in(beat), "row": stream_in(beat), "o": stream_out(beat)})
+
+    @abstractmethod
+    def elaborate(self, platform: Any) -> Module: ...
 
     def split_operands(self, m: Module) -> tuple[Stream, Stream]:
         """Part the operands into those to transform and those to add."""

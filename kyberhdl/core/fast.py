@@ -72,9 +72,11 @@ class FastDatapath(Datapath):
         script.steer(m, "multiplier", multiplier, _terms)
         adder = self.add_adder(m)
         m.submodules.products = products = SkidBuffer(coefficients(lanes))
+        m.submodules.transforms = transforms = SkidBuffer(coefficients(lanes))
         wiring.connect(m, wiring.flipped(self.row), multiplier.a)
         wiring.connect(m, multiplier.o, products.i)
-        product = products.o
+        wiring.connect(m, ntt.o, transforms.i)
+        product, transformed = products.o, transforms.o
 
         to_transform, to_add = self.split_operands(m)
         inverts = HeldCommand(m, script.play(m, "feeds", 1, _inverts).o, beats)
@@ -89,15 +91,15 @@ class FastDatapath(Datapath):
         held = HeldCommand(m, script.play(m, "fates", _FATE, _fates).o, beats)
         fate = held.payload
         has_addend = Mux(fate.with_product, product.valid, ~fate.with_operand | to_add.valid)
-        offered = held.valid & ntt.o.valid & has_addend
+        offered = held.valid & transformed.valid & has_addend
         addend = Mux(fate.with_product, product.payload, Mux(fate.with_operand, to_add.payload, 0))
         m.d.comb += [
             adder.a.valid.eq(offered & fate.result),
             adder.b.valid.eq(offered & fate.result),
             adder.a.payload.eq(addend),
-            adder.b.payload.eq(ntt.o.payload),
+            adder.b.payload.eq(transformed.payload),
             held.step.eq(offered & (~fate.result | adder.a.ready)),
-            ntt.o.ready.eq(held.step),
+            transformed.ready.eq(held.step),
             to_add.ready.eq(held.step & fate.with_operand),
             product.ready.eq(feeding & inverts.payload | held.step & fate.with_product),
         ]
@@ -106,7 +108,7 @@ class FastDatapath(Datapath):
         m.d.sync += [
             vector.w_en.eq(held.step & fate.kept),
             vector.w_addr.eq(Cat(held.beat, fate.index)),
-            vector.w_data.eq(ntt.o.payload),
+            vector.w_data.eq(transformed.payload),
         ]
         return m
 

@@ -10,6 +10,7 @@ from ..block import Block
 from ..memory import RAM
 from ..parse import Parse
 from ..stream import (
+    FIFO,
     Gearbox,
     Stream,
     coefficients,
@@ -22,7 +23,7 @@ from ..stream import (
 from .steps import CHUNK_BITS
 
 USUAL_BYTES = 3 * 168  # three SHAKE128 blocks are enough for 99.2% of entries
-_QUEUED_COEFFICIENTS = 512
+_QUEUED_BEATS = 256
 _ENTRY = data.StructLayout({"column": 2, "row": 2})
 
 
@@ -71,14 +72,13 @@ class MatrixSampler(Block):
         m.submodules.gearbox = gearbox = Gearbox(
             i_width=self._word, o_width=12 * self._candidates, framed=True
         )
-        m.submodules.parse = parse = Parse(
-            candidates=self._candidates,
-            lanes=self._lanes,
-            depth=_QUEUED_COEFFICIENTS,
-            memory=self._memory,
+        m.submodules.parse = parse = Parse(candidates=self._candidates, lanes=self._lanes)
+        m.submodules.queue = queue = FIFO(
+            self.o.payload.shape(), depth=_QUEUED_BEATS, memory=self._memory
         )
         wiring.connect(m, gearbox.o, parse.i)
-        wiring.connect(m, parse.o, wiring.flipped(self.o))
+        wiring.connect(m, parse.o, queue.i)
+        wiring.connect(m, queue.o, wiring.flipped(self.o))
         loaded = self._repeat_rho(m)
 
         asked, parsed = Signal(_ENTRY), Signal(_ENTRY)

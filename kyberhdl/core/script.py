@@ -80,13 +80,13 @@ class Sequencer(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         rows = 2 ** ceil_log2(max(1, *map(len, self._tables)))
-        # Unused rows repeat a used one, so that synthesis sees which columns never change.
-        filler = next((table[0] for table in self._tables if table), 0)
         words = [
-            (table[min(row, len(table) - 1)] if table else filler) << 1 | (row + 1 >= len(table))
+            table[row] << 1 | (row + 1 == len(table)) if row < len(table) else None
             for table in self._tables
             for row in range(rows)
         ]
+        # It starts as a used entry, so that synthesis sees which columns never change.
+        filler = next((table[0] for table in self._tables if table), 0)
         row = Signal(range(rows))
         word = rom(m, self._width + 1, words, Cat(row, self.table))
         empty = rom(m, 1, [not table for table in self._tables], self.table)
@@ -99,8 +99,8 @@ class Sequencer(Block):
                 entry.eq(word[1:]),
                 self.o.valid.eq(~exhausted & ~empty),
                 self.finished.eq(exhausted),
-                exhausted.eq(exhausted | word[0]),
-                row.eq(row + 1),
+                exhausted.eq(exhausted | empty | word[0]),
+                row.eq(row + ~exhausted),
             ]
         return m
 

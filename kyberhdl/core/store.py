@@ -9,6 +9,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..block import Block
+from ..choice import select
 from ..memory import RAM
 from ..stream import FIFO, Stream, fires, packet, stream_in, stream_out
 from .addresses import NO_WRITER, AddressMap
@@ -153,11 +154,14 @@ class Store(Block):
             offset = Signal(_COUNT, name=f"{name}_offset")
             wanted = Signal.like(chunk, name=f"{name}_chunk")
             final, request = Signal(name=f"{name}_final"), Signal(name=f"{name}_request")
-            there = Array([*(count > run.after + offset for count in progress), 1])[run.writer]
+            due, writer = Signal(name=f"{name}_due"), Signal.like(run.writer, name=f"{name}_writer")
+            after = Signal(_COUNT, name=f"{name}_after")
+            m.d.sync += [due.eq(runs.o.valid), writer.eq(run.writer), after.eq(run.after + offset)]
+            there = (writer == NO_WRITER) | (select(writer, progress) > after)
             # One burst may be on its way to the queue as the next is asked for.
             fits = queue.level < _QUEUE_WORDS - 2 * self._burst
             m.d.sync += [
-                request.eq(runs.o.valid & there & fits),
+                request.eq(due & there & fits),
                 wanted.eq(run.start + offset),
                 final.eq(offset == run.more),
             ]

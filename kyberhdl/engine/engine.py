@@ -48,7 +48,7 @@ class PolyEngine(Block):
     ``512 / butterflies``, a sum for ``256 / butterflies``. With up to four butterflies the next
     operation starts one cycle later, even on the same slot; with more, the pipeline has to drain.
     Two stored operands whose slots are equal modulo 4 cost a further ``256 / butterflies``.
-    A product takes ``a`` in bursts of 16 times ``butterflies`` coefficients, so feed it from a FIFO.
+    A product takes ``a`` in bursts of 16 times ``butterflies`` coefficients: feed it from a FIFO.
 
     ``busy`` is high from the cycle after a command is taken through the one in which the last
     word of its result is written, or leaves ``o``.

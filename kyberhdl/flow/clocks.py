@@ -105,7 +105,7 @@ class Clocking(Block):
 
 
 def _input(m: Module, pin: Any) -> Value:
-    buffer: Any = io.Buffer("i", pin)
+    buffer: Any = io.Buffer(io.Direction.Input, pin)
     m.submodules += buffer
     return buffer.i
 

@@ -9,7 +9,7 @@ from textwrap import wrap
 from typing import Any
 
 from amaranth import ClockDomain, Const, Module, Signal, Value
-from amaranth.back import rtlil
+from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import data
 from amaranth.lib.wiring import In
@@ -72,7 +72,8 @@ def to_verilog(block: Any, name: str, *, comments: Sequence[str] = ()) -> str:
     together. A block from ``kyberhdl.bus`` gets its standard's port names and reset polarity.
     """
     top = Module()
-    top.domains.sync = sync = ClockDomain()
+    sync: Any = ClockDomain("sync")
+    top.domains.sync = sync
     top.submodules.block = block
     if isinstance(block, AXI4Stream | AXI4LiteKEM):
         released = Signal()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from amaranth.back import rtlil
+from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 
 from .. import tools
 from ..errors import check_option
@@ -17,10 +17,13 @@ __all__ = ["FAMILIES", "Area", "area", "equivalent_slices", "synthesise"]
 
 Resources = dict[str, float]
 
+# Yosys's own script for ABC, but with the 900 ps that a wire takes after routing, not 300. ABC
+# spends all the slack that it sees on area, so with cheap wires it makes every path too deep.
+_ECP5_MAPPING = "+&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,900;&mfs"
 _COMMANDS = {
     "xc7": "synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
     # Wide LUTs more than double Keccak, and leave it unroutable.
-    "ecp5": "synth_ecp5 -nowidelut",
+    "ecp5": f"scratchpad -set abc9.script {_ECP5_MAPPING}; synth_ecp5 -nowidelut",
     "ice40": "synth_ice40 -dsp",
 }
 FAMILIES = tuple(_COMMANDS)
@@ -87,7 +90,7 @@ def area(design: Any, family: str, folder: str | Path) -> Area:
 def synthesise(source: str, family: str, folder: Path, *, name: str) -> Area:
     """Make the netlist ``name.json`` from the RTLIL text of a module ``top``."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{name}.il").write_text(source)
+    (folder / f"{name}.il").write_text(_without_brackets(source))
     commands = [
         # On iCE40 this warning means that a multiplier was dropped from the netlist.
         'logger -werror "Driver-driver conflict"',
@@ -132,6 +135,12 @@ def count(cells: Mapping[str, int], family: str) -> Resources:
 def equivalent_slices(xc7: Mapping[str, float]) -> float:
     """One figure for an Artix-7 design's area, by the formula that the papers use."""
     return xc7["lut"] / 4 + xc7["ff"] / 8 + 100 * xc7["dsp"] + 200 * xc7["bram"]
+
+
+def _without_brackets(source: str) -> str:
+    """Amaranth calls a lane ``x[1]``, which Yosys's ABC9 pass can mistake for bit 1 of ``x``."""
+    brackets = str.maketrans("[]", "()")
+    return re.sub(r"\\\S*\]", lambda name: name[0].translate(brackets), source)
 
 
 def _timing_commands(name: str) -> list[str]:

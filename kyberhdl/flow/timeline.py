@@ -18,7 +18,6 @@ _LABELS, _PLOT, _FIGURES, _ROW = 110, 900, 50, 16  # pixels
 _PORT_COLOUR, _UNIT_COLOUR = "#d9822b", "#2b6cb0"
 
 
-
 def _moves(stream: str) -> dict[str, int]:
     return {f"machine.{stream}__valid": 1, f"machine.{stream}__ready": 1}
 
@@ -34,10 +33,10 @@ def _units(profile: str) -> dict[str, dict[str, int]]:
     return {
         "Keccak": {"machine.hasher.sponge.advance": 1, "machine.hasher.sponge.load": 0},
         "Parse": _moves("hasher.sampler.parse.i"),
-        "CBD, decode": _moves("operands.o"),
+        "CBD, decode": _moves("operands.polynomials.o"),
         **_ARITHMETIC[profile],
-        "product": _moves("rows.o"),
-        "encode": _moves("results.i"),
+        "product": _moves("rows.buffer.o"),
+        "encode": _moves("results.polynomials.i"),
     }
 
 

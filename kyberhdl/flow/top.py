@@ -75,7 +75,7 @@ class Chip(Block):
         m.submodules.top = top = self._top
 
         def buffer(direction: str, pin: Any) -> Any:
-            m.submodules += (added := io.Buffer(direction, pin))
+            m.submodules += (added := io.Buffer(io.Direction(direction), pin))
             return added
 
         for pin, lit in zip(self._board.leds(platform), (top.failed, top.passed)):

@@ -136,7 +136,7 @@ def _cases(questions: _File, answers: _File) -> Iterator[Case]:
 
 
 def _case(where: str, test: dict[str, Any], answer: dict[str, Any]) -> Case:
-    function = test.get("function", test.get("mode"))
+    function: Any = test.get("function", test.get("mode"))
     check_option("function", function, _FUNCTIONS)
     check_option("parameterSet", test.get("parameterSet"), _SETS)
     check_option("keyFormat", test.get("keyFormat", "none"), ("expanded", "seed", "none"))

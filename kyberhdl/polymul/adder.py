@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Value
+from amaranth import Const, Module, Mux
 
 from ..block import Block
 from ..errors import check_option
 from ..params import N, Q
-from ..reduce import mod_add, mod_sub
+from ..reduce.sums import lift
 from ..stream import (
     LANES,
     HeldCommand,
@@ -24,7 +24,7 @@ from ..stream import (
 class PolyAdder(Block):
     """``o = a + b`` or ``o = a - b``, with every coefficient in ``0 .. q-1``.
 
-    One beat a cycle, one cycle later.
+    One beat a cycle, two cycles later.
 
     Parameters
     ----------
@@ -39,29 +39,29 @@ class PolyAdder(Block):
     a: Stream
     b: Stream
     o: Stream
-    delay = 1
+    delay = 2
 
     def __init__(self, *, lanes: int = 2, operation: str = "add") -> None:
         check_option("lanes", lanes, LANES)
         check_option("operation", operation, ("add", "subtract", "both"))
         self._operation = operation
-        self.latency = self.interval = N // lanes
+        self.interval = N // lanes
+        self.latency = self.delay + self.interval - 1
         beat = coefficients(lanes)
         ports = {"a": stream_in(beat), "b": stream_in(beat), "o": stream_out(beat)}
         super().__init__(ports | ({"cmd": stream_in(1)} if operation == "both" else {}))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        pairs = zip(self.a.payload, self.b.payload)
-        results: list[Value]
         if self._operation == "both":
-            subtract = HeldCommand(m, self.cmd, self.interval)
-            operands = join(m, self.a, self.b, when=subtract.valid)
-            m.d.comb += subtract.step.eq(fires(operands))
-            results = [mod_add(a, Mux(subtract.payload, (Q - b)[:12], b)) for a, b in pairs]
+            command = HeldCommand(m, self.cmd, self.interval)
+            operands, subtract = join(m, self.a, self.b, when=command.valid), command.payload
+            m.d.comb += command.step.eq(fires(operands))
         else:
-            operands = join(m, self.a, self.b)
-            results = [(mod_add if self._operation == "add" else mod_sub)(a, b) for a, b in pairs]
+            operands, subtract = join(m, self.a, self.b), Const(self._operation == "subtract")
         pipeline = Pipeline(m, operands, self.o, self.delay)
-        m.d.comb += self.o.payload.eq(pipeline.register(Cat(results), name="results"))
+        for a, b, result in zip(self.a.payload, self.b.payload, self.o.payload):
+            # a + b is a - (q - b), so both end in the same correction.
+            difference = pipeline.register(a - Mux(subtract, b, (Q - b)[:12]), name="difference")
+            m.d.comb += result.eq(pipeline.register(lift(difference), name="result"))
         return m

@@ -116,8 +116,8 @@ class PointwiseMultiplier(Block):
                 ram.w_addr.eq(beat_at(self.delay)),
                 ram.w_data.eq(sums.payload),
             ]
-            first = pipeline.register(first, multiplied + 1, name="first")
-            so_far = [Mux(first, 0, each) for each in pipeline.register(ram.r_data, name="so_far")]
+            first = pipeline.register(first, multiplied, name="first")
+            so_far = [pipeline.register(Mux(first, 0, each), name="so_far") for each in ram.r_data]
             last = pipeline.register(last, self.delay, name="last")
 
         pairs, beat = self._lanes // 2, beat_at(multiplied - 1)

@@ -12,7 +12,7 @@ from itertools import islice, takewhile
 from typing import Any
 
 from amaranth import ClockDomain, Module, Signal
-from amaranth.back import rtlil
+from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 from amaranth.hdl._ir import PortDirection
 
 from ..errors import check_option
@@ -240,7 +240,8 @@ class CompiledBench(Bench):
 
     def _netlist(self, dut: Any) -> str:
         top = Module()
-        top.domains.sync = sync = ClockDomain()
+        sync: Any = ClockDomain("sync")
+        top.domains.sync = sync
         top.submodules.dut = dut
         ports = [("clk", sync.clk, PortDirection.Input), ("rst", sync.rst, PortDirection.Input)]
         for name, (value, is_input) in self._ports.items():

@@ -19,7 +19,8 @@ from .streams import to_words
 __all__ = ["SimulatedKEM", "TimedReply"]
 
 # Every handshake and every memory port can be recorded. A repeated name ends in `$` and a number.
-_PROBES = tuple(f"*__{name}{n}" for name in ("valid", "ready", "addr", "en") for n in ("", "$*"))
+_CONTROLS = ("__valid", "__ready", ".write__addr", ".write__en", ".read__addr", ".r_en")
+_PROBES = tuple(f"*{name}{number}" for name in _CONTROLS for number in ("", "$*"))
 
 
 @dataclass(frozen=True)

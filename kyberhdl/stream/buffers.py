@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import Out
 
 from ..block import Block
@@ -83,7 +83,7 @@ class FIFO(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.ram = ram = RAM(self._payload, depth=self._depth, memory=self._memory)
-        stored = Signal()
+        stored, bits = Signal(), len(self.level)
         push, pop = fires(self.i), stored & has_room(self.o)
 
         m.d.comb += [
@@ -100,12 +100,12 @@ class FIFO(Block):
             m.d.sync += self.o.valid.eq(stored)
 
         m.d.sync += self.i.ready.eq(pop | (self.level != self._depth))
-        with m.If(push & ~pop):
+        with m.If(push ^ pop):
+            # A bit of the level flips if all below it are ones going up, or zeros going down.
+            flips = (Mux(push, self.level[:n].all(), ~self.level[:n].any()) for n in range(bits))
             m.d.sync += [
-                self.level.eq(self.level + 1),
-                self.i.ready.eq(self.level != self._depth - 1),
-                stored.eq(1),
+                self.level.eq(self.level ^ Cat(flips)),
+                self.i.ready.eq(pop | (self.level != self._depth - 1)),
+                stored.eq(push | (self.level != 1)),
             ]
-        with m.Elif(pop & ~push):
-            m.d.sync += [self.level.eq(self.level - 1), stored.eq(self.level != 1)]
         return m

@@ -60,13 +60,13 @@ class PipelinedNTT(Block):
         plans = [_moves(exact_log2(self._beats), inverse) for inverse in INVERSES[direction]]
         self._commutators = [
             Commutator(
-                moves=moves, beats=self._beats, lanes=lanes, lead=depth if n else 0, memory=memory
+                moves=moves, beats=self._beats, lanes=lanes, lead=depth if n else 1, memory=memory
             )
             for n, moves in enumerate(zip(*plans))
         ]
 
         def through(cycles: list[list[int]]) -> int:
-            return _LAYERS * depth + max(map(sum, zip(*cycles)))
+            return 1 + _LAYERS * depth + max(map(sum, zip(*cycles)))
 
         self.interval = self._beats
         self.delay = through([each.delays for each in self._commutators])
@@ -78,9 +78,11 @@ class PipelinedNTT(Block):
         source, inverse = take_direction(m, self, self._direction, self._beats)
         for n, commutator in enumerate(self._commutators):
             m.submodules[f"commutator_{n}"] = commutator
-            data = source.payload
             if n:
-                data = self._layer(m, n - 1, data, inverse, commutator.beat)
+                data = self._layer(m, n - 1, source.payload, inverse, commutator.beat)
+            else:  # a register, so that the handshake at `i` does not drive the banks
+                data = Signal(source.payload.shape(), reset_less=True, name="taken")
+                m.d.sync += data.eq(source.payload)
             m.d.comb += [
                 source.ready.eq(commutator.room),
                 commutator.claim.eq(fires(source)),

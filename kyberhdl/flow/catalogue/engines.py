@@ -66,7 +66,7 @@ def _cycles(design: Design) -> dict[str, Any]:
     sim.add_testbench(drain)
     sim.add_testbench(command)
     sim.run()
-    return {_NAMES.get(op, op.name.lower()): span for op, span in zip(ops, spans[2:])}
+    return {_NAMES.get(op) or op.name.lower(): span for op, span in zip(ops, spans[2:])}
 
 
 DESIGNS = [

@@ -48,7 +48,8 @@ def _hashes(block: Any, options: Any, rng: Random) -> Iterator[Job]:
 def _sponge_cycles(design: Design) -> dict[str, Any]:
     """From one ``block`` of a long squeeze to the next, if the sponge can squeeze for long."""
     options, block = design.namespace, design.create()
-    function = Function.SHAKE128 if options.function is None else _function(options)
+    function = _function(options)
+    function = Function.SHAKE128 if function is None else function
     if function not in _SHAKES or options.length is not None:
         return stream_cycles(design)
     rate = RATE_BYTES[function]

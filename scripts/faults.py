@@ -1,0 +1,207 @@
+"""The faults that ``plant_faults.py`` plants. Most are of a kind that other cores have shipped."""
+
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    """``right`` becomes ``wrong`` in ``file``. ``tests`` is a file, and words for pytest's -k."""
+
+    name: str
+    file: str
+    right: str
+    wrong: str
+    tests: str
+
+
+_REJECTION = "test_kem.py rejection_key and compact and not round3"
+_WIPING = "test_secrets.py outlast_a_command and compact and not round3"
+
+FAULTS = [
+    Fault(
+        "the ciphertext comparison skips the last word",
+        "core/output.py",
+        "compared.eq(moves & action.compare)",
+        "compared.eq(moves & action.compare & ~self.i.payload.last)",
+        _REJECTION,
+    ),
+    Fault(
+        "rejection mixes the two keys",
+        "core/output.py",
+        "Mux(different, self.other.payload, word)",
+        "Mux(different, self.other.payload | word & 1, word)",
+        _REJECTION,
+    ),
+    Fault(
+        "the rejection flag shows at a port",
+        "core/output.py",
+        "with m.If(actions.o.valid & self.accepted & ~taking & ~settling):",
+        "late = Signal(8)\n"
+        "        m.d.sync += late.eq(Cat(different & ~action.compare, late))\n"
+        "        with m.If(actions.o.valid & self.accepted & ~taking & ~settling"
+        " & (late[-1] | ~different)):",
+        "test_secrets.py every_handshake and compact and not round3",
+    ),
+    Fault(
+        "a secret reaches a handshake, though it never changes it",
+        "core/output.py",
+        "moves.eq(offered & gearbox.i.ready)",
+        "moves.eq(offered & gearbox.i.ready & (taking | ~self.i.payload.data[0]))",
+        "test_taint.py compact",
+    ),
+    Fault(
+        "a sum congruent to 0 comes out as 3329",
+        "reduce/sums.py",
+        "(x[8] & x[:8].any())",
+        "(x[8] & x[1:8].any())",
+        "test_reduce.py sums_are_right",
+    ),
+    Fault(
+        "Barrett's correction is wrong at the edge of its range",
+        "reduce/reducers.py",
+        "more = (1, 2, 0, 0, 0, -2, -2, -1)",
+        "more = (1, 2, 0, 0, 0, -1, -2, -1)",
+        "test_reduce.py whole_range and barrett",
+    ),
+    Fault(
+        "the modulus check lets 3329 pass",
+        "coding/modulus.py",
+        "(x == 13 * 256)",
+        "(x[1:] == 13 * 128)",
+        "test_codec.py unreduced",
+    ),
+    Fault(
+        "compression rounds down",
+        "codec.py",
+        "plus=Q // 2, over=Q",
+        "plus=Q // 2 - 1, over=Q",
+        "test_codec.py every_input",
+    ),
+    Fault(
+        "Parse keeps a 257th coefficient",
+        "parse.py",
+        "offset.eq(Mux(completes, 0, end))",
+        "offset.eq(end)",
+        "test_parse.py every_lane",
+    ),
+    Fault(
+        "the sampler's refill repeats a word",
+        "core/matrix.py",
+        "skipping.eq(skipped != usual_words - 1)",
+        "skipping.eq(skipped != usual_words - 2)",
+        "test_kem.py fourth_block and compact and not round3",
+    ),
+    Fault(
+        "the sponge takes input while it is busy",
+        "sponge/buffers.py",
+        "self.i.ready.eq(filling & ~owed)",
+        "self.i.ready.eq(filling & ~owed | self.full)",
+        "test_keccak.py messages_around",
+    ),
+    Fault(
+        "the sponge forgets the padding after a whole word",
+        "sponge/buffers.py",
+        "owed.eq(given.last & ~padded)",
+        "owed.eq(given.last & ~padded & ~at_end)",
+        "test_keccak.py messages_around",
+    ),
+    Fault(
+        "the status comes before the last word has left",
+        "core/output.py",
+        "actions.finished & ~self.o.valid & ~self.o_secret.valid",
+        "actions.finished",
+        "test_protocol.py (abuse or each_status) and compact and not round3",
+    ),
+    Fault(
+        "an address is left from the last command",
+        "core/matrix.py",
+        "asked, parsed = Signal(_ENTRY), Signal(_ENTRY)",
+        "asked, parsed = Signal(_ENTRY, reset_less=True), Signal(_ENTRY)",
+        "test_protocol.py abuse and compact and not round3",
+    ),
+    Fault(
+        "a failed import leaves the slot marked as full",
+        "core/frontend.py",
+        "resident[slot].eq(Mux(ok, k, 0))",
+        "resident[slot].eq(k)",
+        "test_protocol.py each_status and compact and not round3",
+    ),
+    Fault(
+        "bytes are reversed on one bus",
+        "bus/wishbone.py",
+        "access.data.eq(bus.dat_w)",
+        "access.data.eq(Mux(bus.adr[3], bus.dat_w.rotate_left(16), bus.dat_w))",
+        "test_bus.py exchanges_keys and Wishbone",
+    ),
+    Fault(
+        "a memory's read register keeps a secret",
+        "memory.py",
+        "with m.If(self.r_en):\n            m.d.sync += Value.cast(self.r_data).eq(read.data)",
+        "kept = Signal(self._width, reset_less=True)\n"
+        "        m.d.comb += Value.cast(self.r_data).eq(Mux(in_reset(m), 0, kept))\n"
+        "        with m.If(self.r_en & ~in_reset(m)):\n            m.d.sync += kept.eq(read.data)",
+        "test_ntt.py held_reset",
+    ),
+    Fault(
+        "a wipe runs past the end",
+        "kem.py",
+        "addresses.size[Region.SCRATCH] * chunk_words",
+        "(addresses.base[Region.KEY] + 1) * chunk_words",
+        "test_protocol.py each_status and compact and not round3",
+    ),
+    Fault(
+        "a wipe stops short",
+        "core/compact.py",
+        "wipe_cycles = 560",
+        "wipe_cycles = 100",
+        _WIPING,
+    ),
+    Fault(
+        "the documented sequence hangs: the public packet must come first",
+        "core/frontend.py",
+        "port.ready.eq(self.o.ready)]",
+        "port.ready.eq(self.o.ready & (self.i.valid | ~takes('i')))]",
+        "test_protocol.py each_status and compact and not round3",
+    ),
+    Fault(
+        "a read depends on a write to its address in the same cycle",
+        "stream/buffers.py",
+        "stored & has_room(self.o)",
+        "(stored | fires(self.i)) & has_room(self.o)",
+        "test_stream.py buffers",
+    ),
+    Fault(
+        "a block RAM is silently built from LUTs",
+        "memory.py",
+        '"block": {"ram_style": "block"}',
+        '"block": {"ram_style": "distributed"}',
+        "test_synthesis.py fifo",
+    ),
+    Fault(
+        "a skid buffer drops a word when it drains while it fills",
+        "stream/buffers.py",
+        "self.o.valid.eq(self.i.valid | ~spare_empty)",
+        "self.o.valid.eq(self.i.valid ^ ~spare_empty)",
+        "test_proofs.py skid",
+    ),
+    Fault(
+        "AXI takes a second write before the first is answered",
+        "bus/axi_lite.py",
+        "~aw.ready & ~b.valid",
+        "~aw.ready",
+        "test_proofs.py axi4",
+    ),
+    Fault(
+        "CBD subtracts the wrong half",
+        "cbd.py",
+        "x.bit_count() - y.bit_count()",
+        "y.bit_count() - x.bit_count()",
+        "test_cbd.py every_input",
+    ),
+    Fault(
+        "the inverse butterfly halves an odd sum wrongly",
+        "butterfly.py",
+        "(Q + 1) // 2",
+        "Q // 2",
+        "test_butterfly.py standards_step",
+    ),
+]
