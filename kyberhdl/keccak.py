@@ -191,7 +191,7 @@ class Sponge(Block):
             m.d.sync += uncounted.eq(uncounted.init)
         with m.Elif(sink.capture):
             m.d.sync += uncounted.eq(uncounted - rate[3:])
-        last_byte = Signal(len(length))  # of the output, from the start of the next block
+        last_byte = Signal(len(length), init=7)  # of the output, from the start of the next block
         m.d.sync += [
             last_byte.eq((length | Mux(unstated, digest, 0)) + Cat(Const(7, 3), uncounted)),
             sink.final.eq((last_byte < rate) & ~sink.endless),

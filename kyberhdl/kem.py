@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from amaranth import Module, ResetInserter
+from amaranth import Module
 from amaranth.lib import wiring
 
 from .block import Block
@@ -121,8 +121,7 @@ class KEM(Block):
         m.submodules.front = front = FrontEnd(
             script, wiper, width=self.width, key_slots=self.key_slots
         )
-        machine = Machine(store, datapath, width=self.width)
-        m.submodules.machine = ResetInserter(wiper.busy)(machine)
+        m.submodules.machine = machine = Machine(store, datapath, width=self.width)
 
         for owner, ports in (
             (front, ("cmd", "i", "i_secret", "status")),
@@ -132,6 +131,7 @@ class KEM(Block):
                 wiring.connect(m, wiring.flipped(getattr(self, port)), getattr(owner, port))
         wiring.connect(m, front.o, machine.i)
         m.d.comb += [
+            machine.wipe.eq(wiper.busy_next),
             machine.accepted.eq(front.accepted),
             front.finished.eq(machine.finished),
             front.bad_key.eq(machine.bad_key),

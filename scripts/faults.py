@@ -51,8 +51,8 @@ FAULTS = [
     Fault(
         "a sum congruent to 0 comes out as 3329",
         "reduce/sums.py",
-        "(x[8] & x[:8].any())",
-        "(x[8] & x[1:8].any())",
+        "Mux(less[-1], x",
+        "Mux(less[-1] | (x == Q), x",
         "test_reduce.py sums_are_right",
     ),
     Fault(

@@ -9,7 +9,7 @@ from .steps import Hash, Reader, Region, Span, Writer
 NO_WRITER = len(Writer)  # the resident key was written by an earlier command
 # A background hash can read so many chunks while decryption's inverse transform leaves the port
 # free. Any more must not wait for that.
-_IN_THE_SHADOW = 38
+_IN_THE_SHADOW = 35
 
 
 class AddressMap:

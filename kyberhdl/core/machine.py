@@ -1,8 +1,8 @@
 """The units that run a program, wired together."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -15,13 +15,19 @@ from .output import Output
 from .steps import Reader, Writer
 from .store import Store
 
+T = TypeVar("T", bound=Any)
+
 
 class Machine(Block):
-    """Runs the script of ``datapath`` once after each reset, with input words from ``i``."""
+    """Runs the script of ``datapath`` once, with input words from ``i``, and again after a wipe.
+
+    ``wipe`` holds every unit in reset from the next cycle.
+    """
 
     i: Stream
     o: Stream
     o_secret: Stream
+    wipe: Signal
     accepted: Signal
     finished: Signal
     bad_key: Signal
@@ -33,6 +39,7 @@ class Machine(Block):
                 "i": stream_in(width),
                 "o": stream_out(packet(width)),
                 "o_secret": stream_out(packet(width)),
+                "wipe": In(1),
                 "accepted": In(1),
                 "finished": Out(1),
                 "bad_key": Out(1),
@@ -41,17 +48,26 @@ class Machine(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.store = store = self._store
-        m.submodules.datapath = datapath = self._datapath
-        script, word, lanes = datapath.script, datapath.word, datapath.lanes
-        m.submodules.gearbox = gearbox = Gearbox(i_width=self._width, o_width=word)
-        m.submodules.hasher = hasher = Hasher(
-            script, word=word, lanes=lanes, candidates=datapath.candidates, memory=datapath.memory
+
+        def unit(name: str, block: T) -> T:
+            # Each has its own copy of the reset, since one net to them all would set the clock.
+            reset = Signal(init=1, name=f"{name}_reset", attrs={"keep": 1})
+            m.d.sync += reset.eq(self.wipe)
+            m.submodules[name] = ResetInserter(reset)(block)
+            return block
+
+        store, datapath = unit("store", self._store), unit("datapath", self._datapath)
+        script, word = datapath.script, datapath.word
+        sizes = {"word": word, "lanes": datapath.lanes}
+        gearbox = unit("gearbox", Gearbox(i_width=self._width, o_width=word))
+        hasher = unit(
+            "hasher",
+            Hasher(script, **sizes, candidates=datapath.candidates, memory=datapath.memory),
         )
-        m.submodules.operands = operands = OperandSource(script, word=word, lanes=lanes)
-        m.submodules.rows = rows = RowSource(script, word=word, lanes=lanes)
-        m.submodules.results = results = ResultSink(script, word=word, lanes=lanes)
-        m.submodules.output = output = Output(script, word=word, width=self._width)
+        operands = unit("operands", OperandSource(script, **sizes))
+        rows = unit("rows", RowSource(script, **sizes))
+        results = unit("results", ResultSink(script, **sizes))
+        output = unit("output", Output(script, word=word, width=self._width))
 
         for source, sink in [
             (wiring.flipped(self.i), gearbox.i),
@@ -90,4 +106,6 @@ class Machine(Block):
             self.bad_key.eq(self.bad_key | rows.unreduced | output.unequal),
             self.finished.eq(Cat(store.filled, rows.finished, output.finished).all()),
         ]
+        with m.If(self.wipe):
+            m.d.sync += [self.bad_key.eq(0), self.finished.eq(0)]
         return m

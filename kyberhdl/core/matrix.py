@@ -12,6 +12,7 @@ from ..parse import Parse
 from ..stream import (
     FIFO,
     Gearbox,
+    Pipeline,
     Stream,
     coefficients,
     fires,
@@ -78,7 +79,8 @@ class MatrixSampler(Block):
         )
         wiring.connect(m, gearbox.o, parse.i)
         wiring.connect(m, parse.o, queue.i)
-        wiring.connect(m, queue.o, wiring.flipped(self.o))
+        # Block RAM leaves no time for logic before the next register.
+        m.d.comb += self.o.payload.eq(Pipeline(m, queue.o, self.o, 1).register(queue.o.payload))
         loaded = self._repeat_rho(m)
 
         asked, parsed = Signal(_ENTRY), Signal(_ENTRY)

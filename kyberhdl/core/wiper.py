@@ -23,6 +23,7 @@ class Wiper(Block):
     every_slot: Signal
     chosen_slot: Signal
     busy: Signal
+    busy_next: Signal
     slot: Signal
     write: Signal
     address: Signal
@@ -39,6 +40,7 @@ class Wiper(Block):
                 "every_slot": In(1),
                 "chosen_slot": In(range(key_slots)),
                 "busy": Out(1, init=1),
+                "busy_next": Out(1),
                 "slot": Out(range(key_slots)),
                 "write": Out(1),
                 "address": Out(range(store_words)),
@@ -55,7 +57,10 @@ class Wiper(Block):
         count, ending = Signal(range(erase_end + 1)), Signal()
         words = Mux(erase, self._store_words, self._scratch_words)
 
+        goes_on = ~ending | every_slot & (self.slot != self._key_slots - 1)
+        m.d.comb += self.busy_next.eq(Mux(self.busy, goes_on, self.start))
         m.d.sync += [
+            self.busy.eq(self.busy_next),
             self.write.eq(self.busy & (count < words)),
             self.address.eq(count),
             ending.eq(count == Mux(erase, erase_end - 1, wipe_end - 1)),
@@ -63,14 +68,10 @@ class Wiper(Block):
         ]
         with m.If(~self.busy):
             m.d.sync += [
-                self.busy.eq(self.start),
                 erase.eq(self.erase),
                 every_slot.eq(self.every_slot),
                 self.slot.eq(Mux(self.every_slot, 0, self.chosen_slot)),
             ]
         with m.Elif(ending):
-            m.d.sync += [
-                self.busy.eq(every_slot & (self.slot != self._key_slots - 1)),
-                self.slot.eq(self.slot + 1),
-            ]
+            m.d.sync += self.slot.eq(self.slot + 1)
         return m

@@ -1,5 +1,6 @@
 """Four ways to bring a product below q with shifts and adds alone."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ STEPS = 6  # of every reducer, each about one adder deep
 _Step = Callable[..., list[Value]]
 
 
-class _Reducer(Block):
+class _Reducer(Block, ABC):
     """Six steps, with ``stages`` registers spread evenly among them."""
 
     i: Stream
@@ -51,9 +52,9 @@ class _Reducer(Block):
     def _result_layout(self) -> Any:
         return 12
 
+    @abstractmethod
     def _reduce(self, m: Module, step: _Step, c: Value) -> list[Value]:
         """The fields of the result for ``c``. Calls ``step`` six times, on all that lives on."""
-        raise NotImplementedError
 
 
 class BarrettReducer(_Reducer):

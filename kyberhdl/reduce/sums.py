@@ -22,9 +22,8 @@ def lift(x: Value) -> Value:
 
 def lower(x: Value) -> Value:
     """Bring ``x`` in ``0 .. 2q-1`` into ``0 .. q-1``."""
-    # x >= 13 * 256 + 1, spelt out so that it does not become one more carry chain.
-    too_big = x[12:].any() | (x[10:12].all() & (x[9] | (x[8] & x[:8].any())))
-    return (x[:12] + Mux(too_big, 2**12 - Q, 0))[:12]
+    less = (x - Q)[:13]
+    return Mux(less[-1], x[:12], less[:12])
 
 
 def add_shifted(a: Value, b: Value, shift: int) -> Value:

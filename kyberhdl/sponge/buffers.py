@@ -123,15 +123,17 @@ class OutputBuffer(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
 
-        def held(port: Signal) -> Signal:
-            copy = Signal(len(port), reset_less=True, name=f"held_{port.name}")
+        def held(port: Signal, init: int = 0) -> Signal:
+            copy = Signal(len(port), init=init, reset_less=True, name=f"held_{port.name}")
             with m.If(self.vacant):
                 m.d.sync += copy.eq(port)
             return copy
 
         words = split(held(self.block), self._width)
-        last_byte, final, endless = held(self.last_byte), held(self.final), held(self.endless)
         byte_bits = (self._width // 8 - 1).bit_length()
+        # It starts at the end of a word, so synthesis drops the mask if lengths are whole words.
+        last_byte = held(self.last_byte, init=(2**byte_bits - 1) % 2 ** len(self.last_byte))
+        final, endless = held(self.final), held(self.endless)
         index = Signal(range(len(words)))
         stoppable, stopping = Signal(), Signal()
 
