@@ -123,12 +123,12 @@ class Sponge(Block):
         # A block is absorbed, or captured for output, as the last round is written.
         state = [Signal(LANE_BITS, reset_less=True, name=f"lane_{n}") for n in range(STATE_LANES)]
         updated = [Signal(LANE_BITS, name=f"updated_{n}") for n in range(STATE_LANES)]
-        block = [*split(source.block), *[Const(0, LANE_BITS)] * STATE_LANES]
+        block = [*source.block, *[Const(0, LANE_BITS)] * STATE_LANES]
         for new, permuted, given in zip(updated, keccak_round(m, state, number), block):
             m.d.comb += new.eq(Mux(load, given, permuted ^ Mux(absorb, given, 0)))
         with m.If(advance):
             m.d.sync += [lane.eq(new) for lane, new in zip(state, updated)]
-        m.d.comb += sink.block.eq(Cat(updated))
+        m.d.comb += [lane.eq(new) for lane, new in zip(sink.block, updated)]
 
         # So the last round waits until the buffer that it needs is ready.
         squeezing, capture = Signal(), Signal()

@@ -51,8 +51,10 @@ class Machine(Block):
 
         def unit(name: str, block: T) -> T:
             # Each has its own copy of the reset, since one net to them all would set the clock.
-            reset = Signal(init=1, name=f"{name}_reset", attrs={"keep": 1})
-            m.d.sync += reset.eq(self.wipe)
+            # The copies toggle, or synthesis would merge them.
+            reset = Signal(init=1, name=f"{name}_reset")
+            with m.If(reset != self.wipe):
+                m.d.sync += reset.eq(~reset)
             m.submodules[name] = ResetInserter(reset)(block)
             return block
 

@@ -9,7 +9,7 @@ from ..block import Block
 from ..choice import select
 from ..stream import Stream, has_room, message, packet, stream_in, stream_out
 from .functions import RATE_BYTES, Function, is_shake
-from .permutation import split
+from .permutation import LANE_BITS, split
 
 
 class InputBuffer(Block):
@@ -23,7 +23,7 @@ class InputBuffer(Block):
     i: Stream
     function: Signal
     start: Signal
-    block: Signal
+    block: list[Signal]
     full: Signal
     final: Signal
     take: Signal
@@ -36,7 +36,7 @@ class InputBuffer(Block):
                 "i": stream_in(message(width)),
                 "function": In(2),
                 "start": In(1),
-                "block": Out(8 * size),
+                "block": Out(LANE_BITS).array(size // 8),
                 "full": Out(1),
                 "final": Out(1),
                 "take": In(1),
@@ -68,8 +68,12 @@ class InputBuffer(Block):
                 m.d.sync += stored.eq(word)
 
         rates = [min(RATE_BYTES[function], self._size) for function in Function]
-        closing_bits = select(self.function, [1 << 8 * rate - 1 for rate in rates])
-        m.d.comb += self.block.eq(Cat(words) | Mux(self.final, closing_bits, 0))
+        per_lane = LANE_BITS // self._width
+        for n, lane in enumerate(self.block):
+            closes = self.final & select(self.function, [rate == 8 * (n + 1) for rate in rates])
+            m.d.comb += lane.eq(
+                Cat(words[n * per_lane :][:per_lane]) | closes.shift_left(LANE_BITS - 1)
+            )
 
         padded = ~kept[-1]
         at_end = select(self.function, [slot[8 * rate // self._width - 1] for rate in rates])
@@ -95,7 +99,7 @@ class OutputBuffer(Block):
     """
 
     o: Stream
-    block: Signal
+    block: list[Signal]
     last_byte: Signal
     final: Signal
     endless: Signal
@@ -105,11 +109,11 @@ class OutputBuffer(Block):
     stopped: Signal
 
     def __init__(self, *, width: int, size: int) -> None:
-        self._width = width
+        self._width, self._size = width, size
         super().__init__(
             {
                 "o": stream_out(packet(width)),
-                "block": In(8 * size),
+                "block": In(LANE_BITS).array(-(-size // 8)),
                 "last_byte": In(range(size)),
                 "final": In(1),
                 "endless": In(1),
@@ -129,7 +133,8 @@ class OutputBuffer(Block):
                 m.d.sync += copy.eq(port)
             return copy
 
-        words = split(held(self.block), self._width)
+        words = [word for lane in self.block for word in split(held(lane), self._width)]
+        words = words[: -(-8 * self._size // self._width)]
         byte_bits = (self._width // 8 - 1).bit_length()
         # It starts at the end of a word, so synthesis drops the mask if lengths are whole words.
         last_byte = held(self.last_byte, init=(2**byte_bits - 1) % 2 ** len(self.last_byte))
