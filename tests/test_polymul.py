@@ -151,5 +151,7 @@ def test_whole_products_are_the_schoolbooks(options):
     any_factors()
     extremes = list(EXTREME_POLYNOMIALS)
     multiply(extremes, [extremes[n] for n in (1, 1, 3, 3)], ROUGH)
+    lone = multiply(extremes[:1], extremes[:1], FULL_SPEED)
+    assert lone.latency(size, i="a") == dut.latency
     ends = multiply(random_polynomials(10, 1), random_polynomials(10, 2), FULL_SPEED).cycles["o"]
     assert (ends[8 * size - 1] - ends[4 * size - 1]) / 4 == dut.interval

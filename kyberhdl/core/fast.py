@@ -120,14 +120,16 @@ class FastDatapath(Datapath):
         factor = HeldCommand(m, self.script.play(m, "factors", _FACTOR, _factors).o, beats)
         unread, has_unread = Signal(range(k * beats + 1)), Signal()
 
+        m.submodules.factor_buffer = buffer = SkidBuffer(o.payload.shape())
+        wiring.connect(m, buffer.o, o)
         addresses = new_stream(0, "addresses")
-        pipeline = Pipeline(m, addresses, o, 2)
+        pipeline = Pipeline(m, addresses, buffer.i, 1)
         m.d.comb += [
             addresses.valid.eq(factor.valid & (has_unread | ~factor.payload.fresh)),
             factor.step.eq(fires(addresses)),
             ram.r_en.eq(pipeline.advance),
             ram.r_addr.eq(Cat(factor.beat, factor.payload.index)),
-            o.payload.eq(pipeline.register(ram.r_data)),
+            buffer.i.payload.eq(ram.r_data),
         ]
         first_read = factor.step & factor.payload.fresh
         with m.If(ram.w_en & ~first_read):

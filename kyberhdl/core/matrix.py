@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Mux, ResetInserter, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,6 +13,7 @@ from ..stream import (
     FIFO,
     Gearbox,
     Pipeline,
+    SkidBuffer,
     Stream,
     coefficients,
     fires,
@@ -77,6 +78,9 @@ class MatrixSampler(Block):
         m.submodules.queue = queue = FIFO(
             self.o.payload.shape(), depth=_QUEUED_BEATS, memory=self._memory
         )
+        words = SkidBuffer(packet(self._word))
+        m.submodules.words = ResetInserter(self.flush)(words)
+        wiring.connect(m, wiring.flipped(self.squeezed), words.i)
         wiring.connect(m, gearbox.o, parse.i)
         wiring.connect(m, parse.o, queue.i)
         # Block RAM leaves no time for logic before the next register.
@@ -101,12 +105,12 @@ class MatrixSampler(Block):
         usual_words = 8 * USUAL_BYTES // self._word
         skipping, skipped = Signal(), Signal(range(usual_words))
         m.d.comb += [
-            gearbox.i.payload.eq(self.squeezed.payload),
-            gearbox.i.valid.eq(self.squeezed.valid & ~ended & ~skipping),
-            self.squeezed.ready.eq(gearbox.i.ready & ~ended),
+            gearbox.i.payload.eq(words.o.payload),
+            gearbox.i.valid.eq(words.o.valid & ~ended & ~skipping),
+            words.o.ready.eq(gearbox.i.ready & ~ended),
             self.stop.eq(parse.done & redoing),
         ]
-        with m.If(skipping & fires(self.squeezed)):
+        with m.If(skipping & fires(words.o)):
             m.d.sync += [skipped.eq(skipped + 1), skipping.eq(skipped != usual_words - 1)]
         with m.If(parse.done):
             self._advance(m, parsed, all_parsed)

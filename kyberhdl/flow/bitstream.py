@@ -41,7 +41,7 @@ def build(
     target = BOARDS[board]
     variant = target.variant(variant)
     part, platform = target.parts[variant], target.platform_class(variant)
-    mhz = target.default_mhz if clock_mhz is None else clock_mhz
+    mhz = part.default_mhz if clock_mhz is None else clock_mhz
     clock = plan_clock(target.family, platform().default_clk_frequency / 1e6, mhz)
     core = design.create()
     divisor = round(clock.mhz * 1e6 / BAUD) if isinstance(core, KEM) else None

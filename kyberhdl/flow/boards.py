@@ -8,9 +8,7 @@ from typing import Any
 from ..errors import check_option
 from ..tools import ToolError
 
-__all__ = ["BOARDS", "ECP5_MHZ", "Board", "Part"]
-
-ECP5_MHZ = 50
+__all__ = ["BOARDS", "Board", "Part"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +18,7 @@ class Part:
     platform: str
     capacity: Mapping[str, int]
     device: str
+    default_mhz: float = 100
 
 
 def _plain_leds(platform: Any) -> tuple[Any, Any]:
@@ -38,7 +37,6 @@ class Board:
     name: str
     family: str
     parts: Mapping[str, Part]
-    default_mhz: float
     programmer: str
     leds: Callable[[Any], tuple[Any, Any]] = _plain_leds
 
@@ -70,6 +68,7 @@ def _xc7(luts: int, dsp: int, bram: int) -> dict[str, int]:
 _12F, _25F = _ecp5(12144, 28, 32), _ecp5(24288, 28, 56)
 _45F, _85F = _ecp5(43848, 72, 108), _ecp5(83640, 156, 208)
 _UP5K = {"lut4": 5280, "ff": 5280, "dsp": 8, "ebr": 30}
+_CROWDED_MHZ = 50  # a KEM fills these parts of the slowest grade, and its wires get long
 
 _BOARDS = [
     Board(
@@ -79,7 +78,6 @@ _BOARDS = [
             "100T": Part("ArtyA7_100Platform", _xc7(63400, 240, 135), "xc7a100tcsg324"),
             "35T": Part("ArtyA7_35Platform", _xc7(20800, 90, 50), "xc7a35tcsg324"),
         },
-        default_mhz=100,
         programmer="xc3sprog",
     ),
     Board(
@@ -87,11 +85,10 @@ _BOARDS = [
         "ecp5",
         {
             "85F": Part("ULX3S_85F_Platform", _85F, "85k"),
-            "45F": Part("ULX3S_45F_Platform", _45F, "45k"),
-            "25F": Part("ULX3S_25F_Platform", _25F, "25k"),
-            "12F": Part("ULX3S_12F_Platform", _12F, "12k"),
+            "45F": Part("ULX3S_45F_Platform", _45F, "45k", _CROWDED_MHZ),
+            "25F": Part("ULX3S_25F_Platform", _25F, "25k", _CROWDED_MHZ),
+            "12F": Part("ULX3S_12F_Platform", _12F, "12k", _CROWDED_MHZ),
         },
-        default_mhz=ECP5_MHZ,
         programmer="openFPGALoader",
     ),
     Board(
@@ -101,7 +98,6 @@ _BOARDS = [
             "85F": Part("ECPIX585Platform", _85F, "um5g-85k"),
             "45F": Part("ECPIX545Platform", _45F, "um5g-45k"),
         },
-        default_mhz=ECP5_MHZ,
         programmer="openFPGALoader",
         leds=_colour_led,
     ),
@@ -109,14 +105,12 @@ _BOARDS = [
         "versa_ecp5",
         "ecp5",
         {"45F": Part("VersaECP5Platform", _45F, "um-45k")},
-        default_mhz=ECP5_MHZ,
         programmer="openocd",
     ),
     Board(
         "icebreaker",
         "ice40",
-        {"UP5K": Part("ICEBreakerPlatform", _UP5K, "up5k")},
-        default_mhz=12,
+        {"UP5K": Part("ICEBreakerPlatform", _UP5K, "up5k", 12)},
         programmer="iceprog",
     ),
 ]

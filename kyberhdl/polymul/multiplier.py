@@ -27,7 +27,8 @@ _IN_PLACE = [
 class PolyMultiplier(Block):
     """``o = a * b`` modulo X^256 + 1 and q, with every coefficient in ``0 .. q-1``.
 
-    Offer both factors at once. ``interval`` runs from one product to the next in a steady stream.
+    Offer both factors at once. ``latency`` runs from the first beat of a lone product in to its
+    last beat out, and ``interval`` from one product to the next in a steady stream.
 
     Parameters
     ----------
@@ -63,10 +64,12 @@ class PolyMultiplier(Block):
         }
         forward, inverse = self._transform("forward"), self._transform("inverse")
         self.interval = max(forward.interval, inverse.interval)
+        self.latency = forward.delay + PointwiseMultiplier(**self._options).delay + inverse.latency
         if architecture == "inplace":
             plan = self._engine().plan
             steps = (step["op"] for step in _IN_PLACE if step["op"] >= EngineOp.NTT)
             self.interval = sum(plan.working_cycles(op) + plan.final_pause + 1 for op in steps)
+            self.latency = forward.latency - forward.interval + self.interval
         beat = coefficients(lanes)
         super().__init__({"a": stream_in(beat), "b": stream_in(beat), "o": stream_out(beat)})
 
