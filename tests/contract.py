@@ -1,8 +1,10 @@
 """The core's contract as a Python object, and a state machine that holds any host to it."""
 
-from functools import cache
+from functools import cache, lru_cache
+from itertools import count
+from random import Random
 
-from hypothesis import settings
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
@@ -16,6 +18,7 @@ from . import reference
 from .cores import exchange, flipped, join_dk, seed_with, with_coefficient
 
 keygen, encaps, decaps = map(cache, (reference.keygen, reference.encaps, reference.decaps))
+ek_is_valid, dk_is_valid = map(lru_cache, (model.ek_is_valid, model.dk_is_valid))
 
 
 class Contract:
@@ -45,11 +48,11 @@ class Contract:
         if op == Op.KEYGEN:
             ek, self.keys[slot] = keygen(params, i_secret)
             return {"o": ek}
-        if op == Op.ENCAPS and model.ek_is_valid(params, i):
+        if op == Op.ENCAPS and ek_is_valid(params, i):
             return dict(zip(("o_secret", "o"), encaps(params, i, i_secret)))
         if op == Op.DECAPS:
             return {"o_secret": decaps(params, self.keys[slot], i)}
-        if op == Op.IMPORT_KEY and model.dk_is_valid(params, i_secret):
+        if op == Op.IMPORT_KEY and dk_is_valid(params, i_secret):
             self.keys[slot] = i_secret
             return {}
         return {"o_secret": self.keys[slot]} if op == Op.EXPORT_KEY else None
@@ -101,30 +104,33 @@ def abuse(connect, commands):
     A host has a ``core``, ``run(command, traffic, sequential)``, which gives a ``Reply``, and
     ``interrupt(command, cycles)``, which resets the core so long after the command began.
     """
-    statuses = []
-    randoms = st.randoms(use_true_random=True)
+    statuses, start = [], 0
 
     class Machine(RuleBasedStateMachine):
         def __init__(self):
             super().__init__()
             self.host = connect()
-            self.contract = Contract(self.host.core)
+            self.contract, self.steps = Contract(self.host.core), count()
 
-        @rule(rng=randoms, traffic=traffic(), sequential=st.booleans(), count=st.integers(1, 6))
-        def run(self, rng, traffic, sequential, count):
-            for _ in range(count):
-                command = random_command(self.host.core, self.contract.keys, rng)
+        def command(self, salt):
+            # Hypothesis likes to repeat a value, and a soak must not repeat its commands.
+            rng = Random(f"{start} {next(self.steps)} {salt}")
+            return random_command(self.host.core, self.contract.keys, rng)
+
+        @rule(salt=st.integers(), traffic=traffic(), sequential=st.booleans(), n=st.integers(1, 6))
+        def run(self, salt, traffic, sequential, n):
+            for _ in range(n):
+                command = self.command(salt)
                 reply = self.host.run(command, traffic, sequential)
                 assert (reply.status, reply.outputs) == self.contract.answer(*command), command[:3]
                 statuses.append(reply.status)
 
-        @rule(rng=randoms, cycles=st.integers(0, 40) | st.integers(0, 4000))
-        def reset(self, rng, cycles):
-            self.host.interrupt(random_command(self.host.core, self.contract.keys, rng), cycles)
+        @rule(salt=st.integers(), cycles=st.integers(0, 40) | st.integers(0, 4000))
+        def reset(self, salt, cycles):
+            self.host.interrupt(self.command(salt), cycles)
             self.contract.keys.clear()
 
-    examples = max(3, min(commands // 50, 200))
-    chosen = settings(max_examples=examples, stateful_step_count=12, derandomize=commands < 500)
-    while len(statuses) < commands:
-        run_state_machine_as_test(Machine, settings=chosen)
+    chosen = settings(max_examples=3, stateful_step_count=min(commands // 5, 200))
+    while (start := len(statuses)) < commands:
+        run_state_machine_as_test(seed(start)(Machine), settings=chosen)
     return statuses

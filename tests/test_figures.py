@@ -14,19 +14,18 @@ FAST = [(760, 1050, 1375), (1180, 1525, 1825), (1850, 2125, 2425)]
 HPKA = [(1100, 1500, 2100), (1700, 2400, 3000), (2700, 3400, 4100)]
 XING_AND_LI = [(3768, 5079, 6668), (6316, 7925, 10049), (9380, 11321, 13908)]
 
-# The most cycles, then the DSPs and the block RAMs of Artix-7 and of ECP5.
-BLOCKS = {
-    "polymul-2": ({"ntt": 465, "intt": 465, "pwm": 275}, 2),
-    "polymul-32": ({"ntt": 58, "intt": 58, "pwm": 29}, 32),
-    "ntt-2x2": ({"ntt_pair": 560, "intt_pair": 560}, 4),
-    "ntt-mdc-2": ({"interval": 128}, 7),
-    "ntt-mdc-2-lut": ({"interval": 128}, 0),
-    "ntt-mdc-4": ({"interval": 64}, 14),
-    "keccak": ({"block": 25}, 0),
-    "cbd": ({"interval": 32}, 0),
-    "parse": ({"interval": 66}, 0),
-    **{f"reduce-{name}": ({"interval": 1}, 0) for name in ("barrett", "barrett13", "k2red")},
-    "reduce-montgomery": ({"interval": 1}, 0),
+MOST_CYCLES = {
+    "polymul-2": {"ntt": 465, "intt": 465, "pwm": 275},
+    "polymul-32": {"ntt": 58, "intt": 58, "pwm": 29},
+    "ntt-2x2": {"ntt_pair": 560, "intt_pair": 560},
+    "ntt-mdc-2": {"interval": 128},
+    "ntt-mdc-2-lut": {"interval": 128},
+    "ntt-mdc-4": {"interval": 64},
+    "keccak": {"block": 25},
+    "cbd": {"interval": 32},
+    "parse": {"interval": 66},
+    **{f"reduce-{name}": {"interval": 1} for name in ("barrett", "barrett13", "k2red")},
+    "reduce-montgomery": {"interval": 1},
 }
 
 
@@ -53,8 +52,9 @@ def test_the_cycles_of_a_fast_core_for_one_set(params, limits):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[slow] * (n in ("polymul-32", "ntt-mdc-2-lut"))) for n in BLOCKS]
+    "name",
+    [pytest.param(n, marks=[slow] * (n in ("polymul-32", "ntt-mdc-2-lut"))) for n in MOST_CYCLES],
 )
 def test_the_cycles_of_the_blocks(name):
     cycles = kyberhdl(f"bench {name} --json").json[name]["cycles"]
-    assert {key: cycles[key] for key, most in BLOCKS[name][0].items() if cycles[key] > most} == {}
+    assert {key: cycles[key] for key, most in MOST_CYCLES[name].items() if cycles[key] > most} == {}

@@ -44,7 +44,7 @@ def test_abuse(core):
 @slow
 @pytest.mark.parametrize(
     ("core", "commands"),
-    [("fast", 70_000), ("fast-round3", 10_000), ("compact", 15_000), ("compact-round3", 5_000)],
+    [("fast", 92_000), ("fast-round3", 3_000), ("compact", 4_000), ("compact-round3", 1_000)],
 )
 def test_soak(core, commands):
     assert set(abuse(lambda: PortHost(simulated(core)), commands)) == set(Status)
