@@ -129,6 +129,7 @@ def test_a_file_may_be_saved_in_other_ways(tmp_path, encoding):
     [
         ([], "not an ACVP vector set"),
         (KEYGEN | {"algorithm": "ML-DSA"}, "is for 'ML-DSA'"),
+        (KEYGEN | {"mode": "keygen"}, "must be one of 'keyGen', 'encapDecap', not 'keygen'"),
         (KEYGEN | {"testGroups": []}, "no test cases"),
         (KEYGEN | {"testGroups": 2 * KEYGEN["testGroups"]}, "two tests with tcId 1"),
         (changed(KEYGEN, 0, z=None), "tcId 1: z is missing"),

@@ -51,10 +51,7 @@ def test_the_cycles_of_a_fast_core_for_one_set(params, limits):
     assert excess(core_cycles(SimulatedKEM(params)), limits) == {}
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=[slow] * (n in ("polymul-32", "ntt-mdc-2-lut"))) for n in MOST_CYCLES],
-)
+@pytest.mark.parametrize("name", MOST_CYCLES)
 def test_the_cycles_of_the_blocks(name):
     cycles = kyberhdl(f"bench {name} --json").json[name]["cycles"]
     assert {key: cycles[key] for key, most in MOST_CYCLES[name].items() if cycles[key] > most} == {}

@@ -1,5 +1,6 @@
 """The core's answers, in both profiles and both families."""
 
+from itertools import product
 from random import Random
 
 import pytest
@@ -115,13 +116,16 @@ def test_the_modulus_check_at_any_coefficient(core, whole):
     kem = simulated(core)
     for params in kem.params:
         good, size = exchange(params), N * params.k
-        for index in positions(2 * size, whole, size):
-            for value, status in ((Q - 1, Status.OK), (Q, Status.BAD_KEY), (4095, Status.BAD_KEY)):
-                changed = with_coefficient(good.dk[:-64], index, value)
-                s, ek = changed[: 384 * params.k], changed[384 * params.k :]
-                assert status_of(kem.import_key, join_dk(s, ek, good.dk[-32:])) == status
-                if index >= size:
-                    assert status_of(kem.encaps, ek) == status, (params, index, value)
+        highest = model.byte_encode([Q - 1] * N, 12) * params.k
+        kem.import_key(join_dk(highest, highest + good.ek[-32:], good.dk[-32:]))
+        kem.encaps(highest + good.ek[-32:])
+        for index, value in product(positions(2 * size, whole, size), (Q, 4095)):
+            changed = with_coefficient(good.dk[:-64], index, value)
+            s, ek = changed[: 384 * params.k], changed[384 * params.k :]
+            dk = join_dk(s, ek, good.dk[-32:])
+            assert status_of(kem.import_key, dk) == Status.BAD_KEY, (params, index, value)
+            if index >= size:
+                assert status_of(kem.encaps, ek) == Status.BAD_KEY, (params, index, value)
 
 
 @every_core

@@ -18,6 +18,7 @@ __all__ = ["read_acvp"]
 
 _MAX_BYTES = 2**26
 _SETS = {params.name: params for params in (ML_KEM_512, ML_KEM_768, ML_KEM_1024)}
+_MODES = ("keyGen", "encapDecap")
 # The fields of each function: those that it is given, and those that it answers with.
 _FUNCTIONS = {
     "keyGen": (("seed",), ("ek", "dk")),
@@ -63,6 +64,7 @@ def read_acvp(paths: Iterable[str | Path]) -> list[Case]:
     cases = []
     for file in files:
         if file.has_questions:
+            check_option(f"the mode of {file.path}", file.header.get("mode"), _MODES)
             answers = file if file.has_answers else _take_answers(file, unused)
             cases += _cases(file, answers)
     if unused:

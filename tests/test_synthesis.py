@@ -1,0 +1,51 @@
+"""Every design synthesises, and takes the DSPs and block RAMs that it should."""
+
+import pytest
+
+from kyberhdl.flow import area, equivalent_slices
+from kyberhdl.flow.catalogue import DESIGNS
+
+from .program import kyberhdl
+
+slow = pytest.mark.slow
+QUICK = ("fifo", "modmul", "polymul-2", "parse")
+
+# DSPs; then block RAMs on Artix-7, on ECP5, and on iCE40 if the design fits the UP5K.
+COUNTS = {
+}
+
+
+def test_every_design_is_counted():
+    assert set(COUNTS) == set(DESIGNS)
+
+
+@pytest.mark.parametrize(
+    ("name", "family", "dsps", "rams"),
+    [
+        pytest.param(name, family, dsps, rams, marks=[] if name in QUICK else slow)
+        for name, (dsps, *counts) in COUNTS.items()
+        for family, rams in zip(("xc7", "ecp5", "ice40"), counts)
+    ],
+)
+def test_dsps_and_block_rams(name, family, dsps, rams, tmp_path):
+    found = area(DESIGNS[name].create(), family, tmp_path)
+    assert (found["dsp"], found["bram" if family == "xc7" else "ebr"]) == (dsps, rams)
+
+
+@pytest.mark.parametrize(("memory", "rams"), [("block", 0.5), ("lut", 0)])
+def test_a_fifo_goes_where_it_is_told(memory, rams, tmp_path):
+    design = DESIGNS["fifo"].with_options(width=16, depth=64, memory=memory)
+    assert area(design.create(), "xc7", tmp_path)["bram"] == rams
+
+
+def test_the_compact_core_stays_small(tmp_path):
+    found = area(DESIGNS["kem-compact"].create(), "xc7", tmp_path)
+    assert (found["dsp"], found["bram"]) == (2, 3) and found["lut"] <= 8500
+
+
+@slow
+def test_the_fast_core_stays_small(tmp_path):
+    found = kyberhdl("bench kem-fast --synth xc7 --json --output-dir", tmp_path).json["kem-fast"]
+    cycles = sum(found["cycles"][op] for op in ("keygen", "encaps", "decaps"))
+    assert found["xc7"]["lut"] <= 18_000
+    assert equivalent_slices(found["xc7"]) * cycles <= 40e6
