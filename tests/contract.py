@@ -12,7 +12,7 @@ from kyberhdl import model
 from kyberhdl.kem import Op, Status
 from kyberhdl.params import N, Q
 from kyberhdl.protocol import INPUTS, packet_bytes
-from kyberhdl.testing import traffic
+from kyberhdl.testing import FULL_SPEED, traffic
 
 from . import reference
 from .cores import exchange, flipped, join_dk, seed_with, with_coefficient
@@ -129,6 +129,7 @@ def abuse(connect, commands):
         def reset(self, salt, cycles):
             self.host.interrupt(self.command(salt), cycles)
             self.contract.keys.clear()
+            self.run(salt, FULL_SPEED, sequential=False, n=6)
 
     chosen = settings(max_examples=3, stateful_step_count=min(commands // 5, 200))
     while (start := len(statuses)) < commands:

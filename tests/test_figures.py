@@ -1,8 +1,11 @@
 """The figures that are cheap to measure, so that they cannot slip."""
 
+from xml.etree import ElementTree
+
 import pytest
 
 from kyberhdl.flow.exchanges import core_cycles
+from kyberhdl.flow.timeline import draw, timelines
 from kyberhdl.sim import SimulatedKEM
 
 from .cores import ML_KEM, ROUND_3, simulated
@@ -55,3 +58,12 @@ def test_the_cycles_of_a_fast_core_for_one_set(params, limits):
 def test_the_cycles_of_the_blocks(name):
     cycles = kyberhdl(f"bench {name} --json").json[name]["cycles"]
     assert {key: cycles[key] for key, most in MOST_CYCLES[name].items() if cycles[key] > most} == {}
+
+
+@pytest.mark.parametrize(
+    ("core", "unit", "floor"), [("fast", "Keccak", 648), ("compact", "butterflies", 2816)]
+)
+def test_a_timeline_shows_the_work_that_must_be_done(core, unit, floor):
+    keygen = next(timelines(simulated(core)))
+    assert sum(keygen.rows[unit]) == floor
+    assert unit in ElementTree.fromstring(draw([("keygen", keygen)])).itertext()

@@ -11,8 +11,7 @@ slow = pytest.mark.slow
 QUICK = ("fifo", "modmul", "polymul-2", "parse")
 
 # DSPs; then block RAMs on Artix-7, on ECP5, and on iCE40 if the design fits the UP5K.
-COUNTS = {
-}
+COUNTS = {}
 
 
 def test_every_design_is_counted():

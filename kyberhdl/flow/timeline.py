@@ -25,7 +25,7 @@ def _moves(stream: str) -> dict[str, int]:
 # A unit is busy in a cycle in which all its signals have these values.
 _ARITHMETIC = {
     "fast": {"NTT in": _moves("datapath.ntt.i"), "NTT out": _moves("datapath.ntt.o")},
-    "compact": {"butterflies": {"machine.datapath.engine.sequencer.active": 1}},
+    "compact": {"butterflies": {"machine.datapath.engine.sequencer.go": 1}},
 }
 
 

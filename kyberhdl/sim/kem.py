@@ -18,8 +18,9 @@ from .streams import to_words
 
 __all__ = ["SimulatedKEM", "TimedReply"]
 
-# Every handshake and every memory port can be recorded. A repeated name ends in `$` and a number.
-_CONTROLS = ("__valid", "__ready", ".write__addr", ".write__en", ".read__addr", ".r_en")
+# Every handshake, every memory port and the engine's steps can be recorded. A repeated name ends
+# in `$` and a number.
+_CONTROLS = ("__valid", "__ready", ".write__addr", ".write__en", ".read__addr", ".r_en", ".go")
 _PROBES = tuple(f"*{name}{number}" for name in _CONTROLS for number in ("", "$*"))
 
 
