@@ -11,7 +11,36 @@ slow = pytest.mark.slow
 QUICK = ("fifo", "modmul", "polymul-2", "parse")
 
 # DSPs; then block RAMs on Artix-7, on ECP5, and on iCE40 if the design fits the UP5K.
-COUNTS = {}
+COUNTS = {
+    "kem-fast": (22, 4, 10),
+    "kem-compact": (2, 3, 6),
+    "ntt-mdc-2": (7, 1, 5),
+    "ntt-mdc-2-lut": (0, 1, 5),
+    "ntt-mdc-4": (14, 0),
+    "ntt-2x2": (4, 0, 0, 8),
+    "ntt-inplace": (2, 0, 4, 10),
+    "polymul-2": (2, 2, 4, 15),
+    "polymul-32": (32, 0),
+    "pointwise": (4, 0, 0, 0),
+    "poly-adder": (0, 0, 0, 0),
+    "keccak": (0, 0),
+    "cbd": (0, 0, 0, 0),
+    "parse": (0, 0, 0, 8),
+    "compress": (0, 0, 0, 0),
+    "decompress": (0, 0, 0, 0),
+    "byte-encode": (0, 0, 0, 0),
+    "byte-decode": (0, 0, 0, 0),
+    "reduce-barrett": (0, 0, 0, 0),
+    "reduce-barrett13": (0, 0, 0, 0),
+    "reduce-k2red": (0, 0, 0, 0),
+    "reduce-montgomery": (0, 0, 0, 0),
+    "modmul": (1, 0, 0, 0),
+    "butterfly": (1, 0, 0, 0),
+    "gearbox": (0, 0, 0, 0),
+    "relane": (0, 0, 0, 0),
+    "skid-buffer": (0, 0, 0, 0),
+    "fifo": (0, 0, 0, 2),
+}
 
 
 def test_every_design_is_counted():
@@ -37,9 +66,10 @@ def test_a_fifo_goes_where_it_is_told(memory, rams, tmp_path):
     assert area(design.create(), "xc7", tmp_path)["bram"] == rams
 
 
+@slow
 def test_the_compact_core_stays_small(tmp_path):
     found = area(DESIGNS["kem-compact"].create(), "xc7", tmp_path)
-    assert (found["dsp"], found["bram"]) == (2, 3) and found["lut"] <= 8500
+    assert found["lut"] <= 8500
 
 
 @slow

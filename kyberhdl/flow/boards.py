@@ -68,7 +68,7 @@ def _xc7(luts: int, dsp: int, bram: int) -> dict[str, int]:
 _12F, _25F = _ecp5(12144, 28, 32), _ecp5(24288, 28, 56)
 _45F, _85F = _ecp5(43848, 72, 108), _ecp5(83640, 156, 208)
 _UP5K = {"lut4": 5280, "ff": 5280, "dsp": 8, "ebr": 30}
-_CROWDED_MHZ = 50  # a KEM fills these parts of the slowest grade, and its wires get long
+_CROWDED_MHZ = 50  # a KEM crowds these parts of the slowest grade, so leave it a margin
 
 _BOARDS = [
     Board(
