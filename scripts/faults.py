@@ -34,11 +34,10 @@ FAULTS = [
     Fault(
         "the rejection flag shows at a port",
         "core/output.py",
-        "with m.If(actions.o.valid & self.accepted & ~taking & ~settling):",
-        "late = Signal(8)\n"
-        "        m.d.sync += late.eq(Cat(different & ~action.compare, late))\n"
-        "        with m.If(actions.o.valid & self.accepted & ~taking & ~settling"
-        " & (late[-1] | ~different)):",
+        "m.d.comb += self.finished.eq(",
+        "late = Signal()\n"
+        "        m.d.sync += late.eq(actions.finished & ~self.o_secret.valid)\n"
+        "        m.d.comb += self.finished.eq((late | ~different) & ",
         "test_secrets.py every_handshake and compact and not round3",
     ),
     Fault(

@@ -6,6 +6,7 @@ With words, only the faults whose names hold one of them. The work is done in a 
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,30 +16,22 @@ from pathlib import Path
 from faults import FAULTS, Fault
 
 ROOT = Path(__file__).parent.parent
-TESTS_FAILED = 1  # pytest's exit status
 
 
-def run_tests(folder: Path, tests: str) -> int:
-    file, _, words = tests.partition(" ")
-    command = [sys.executable, "-m", "pytest", "-x", f"tests/{file}", "-k", words]
+def verdict(fault: Fault, folder: Path) -> str:
+    file, _, words = fault.tests.partition(" ")
+    command = [sys.executable, "-m", "pytest", "-x", "--tb=line", f"tests/{file}", "-k", words]
     environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    # A fault that Amaranth refuses, or that breaks an import, would prove nothing.
-    if done.returncode == TESTS_FAILED and not any(
-        sign in done.stdout for sign in ("AssertionError", "StreamError", "E       assert")
-    ):
-        raise SystemExit(f"{tests} failed, but not by a check:\n{done.stdout}")
-    return done.returncode
-
-
-def is_caught(fault: Fault, folder: Path) -> bool:
     path = folder / "kyberhdl" / fault.file
     sound = path.read_text(encoding="utf-8")
     path.write_text(sound.replace(fault.right, fault.wrong), encoding="utf-8")
-    try:
-        return run_tests(folder, fault.tests) == TESTS_FAILED
-    finally:
-        path.write_text(sound, encoding="utf-8")
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    path.write_text(sound, encoding="utf-8")
+    if done.returncode == 0:
+        return "SURVIVED"
+    # A fault that Amaranth refuses, or that breaks an import, would prove nothing.
+    by_a_check = re.search(r": (assert|AssertionError|\S*StreamError)", done.stdout)
+    return "caught" if by_a_check else f"NOT TESTED\n{done.stdout}"
 
 
 def main(words: list[str]) -> int:
@@ -50,9 +43,9 @@ def main(words: list[str]) -> int:
             shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("*.pyc"))
         shutil.copy(ROOT / "pyproject.toml", folder)
         for fault in faults:
-            found = is_caught(fault, folder)
-            caught += found
-            print(f"{'caught' if found else 'SURVIVED'}: {fault.name} ({fault.tests})", flush=True)
+            found = verdict(fault, folder)
+            caught += found == "caught"
+            print(f"{fault.name} ({fault.tests}): {found}", flush=True)
     print(f"{caught} of {len(faults)} faults were caught")
     return 0 if faults and caught == len(faults) else 1
 

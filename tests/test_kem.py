@@ -95,6 +95,13 @@ def test_a_matrix_entry_that_needs_a_fourth_block(core, which):
     check_exchange(kem, params, expected)
 
 
+def lightest_bit(params, byte):
+    """Flipping it leaves the message as it was, so only that word of the comparison can tell."""
+    u_bits = N * params.du * params.k
+    start, d = (0, params.du) if 8 * byte < u_bits else (u_bits, params.dv)
+    return min(range(8), key=lambda bit: (8 * byte + bit - start) % d)
+
+
 @every_core
 @sample_or_all
 def test_a_flip_in_any_byte_gives_the_rejection_key(core, whole):
@@ -103,7 +110,7 @@ def test_a_flip_in_any_byte_gives_the_rejection_key(core, whole):
         good = exchange(params)
         kem.import_key(good.dk)
         for byte in positions(len(good.c), whole, 32 * params.du * params.k):
-            c = flipped(good.c, byte, byte % 8)
+            c = flipped(good.c, byte, lightest_bit(params, byte))
             z_and_c = good.dk[-32:] + (model.hash_h(c) if params.round3 else c)
             assert kem.decaps(c) == model.hash_j(z_and_c), (params, byte)
         assert kem.decaps(c) == reference.decaps(params, good.dk, c)
