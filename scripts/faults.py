@@ -58,7 +58,7 @@ FAULTS = [
         "Barrett's correction is wrong at the edge of its range",
         "reduce/reducers.py",
         "more = (1, 2, 0, 0, 0, -2, -2, -1)",
-        "more = (1, 2, 0, 0, 0, -1, -2, -1)",
+        "more = (1, 2, 0, 0, 0, -2, -1, -1)",
         "test_reduce.py whole_range and barrett",
     ),
     Fault(
