@@ -138,7 +138,7 @@ FAULTS = [
         "kept = Signal(self._width, reset_less=True)\n"
         "        m.d.comb += Value.cast(self.r_data).eq(Mux(in_reset(m), 0, kept))\n"
         "        with m.If(self.r_en & ~in_reset(m)):\n            m.d.sync += kept.eq(read.data)",
-        "test_ntt.py held_reset",
+        _WIPING,
     ),
     Fault(
         "a wipe runs past the end",
@@ -149,9 +149,9 @@ FAULTS = [
     ),
     Fault(
         "a wipe stops short",
-        "core/compact.py",
-        "wipe_cycles = 560",
-        "wipe_cycles = 100",
+        "kem.py",
+        "addresses.size[Region.SCRATCH] * chunk_words",
+        "addresses.size[Region.SCRATCH] * chunk_words - 1",
         _WIPING,
     ),
     Fault(
