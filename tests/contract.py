@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 from kyberhdl import model
 from kyberhdl.kem import Op, Status
 from kyberhdl.params import N, Q
-from kyberhdl.protocol import INPUTS, packet_bytes
+from kyberhdl.protocol import INPUTS, OUTPUTS, packet_bytes
 from kyberhdl.testing import FULL_SPEED, traffic
 
 from . import reference
@@ -96,6 +96,27 @@ def random_command(core, keys, rng):
             )
             packets[port] = (packets[port] * 4)[:size]
     return op, params.k if rng.random() < 0.9 else rng.randrange(8), slot, packets
+
+
+class PortHost:
+    """A host for ``abuse`` at the ports of a ``SimulatedKEM``."""
+
+    def __init__(self, kem):
+        self.kem, self.core = kem, kem.core
+
+    def run(self, command, traffic, sequential):
+        self.kem.traffic = traffic
+        reply = self.kem.command(*command, sequential=sequential)
+        for port, data in command[-1].items():
+            assert len(reply.transfers[port]) == 8 * len(data) // self.core.width
+        for port in OUTPUTS:
+            assert all(cycle < reply.transfers["status"][0] for cycle in reply.transfers[port])
+        return reply
+
+    def interrupt(self, command, cycles):
+        self.kem.offer(*command)
+        self.kem.bench.step(cycles)
+        self.kem.reset()
 
 
 def abuse(connect, commands):

@@ -126,13 +126,14 @@ def test_the_modulus_check_at_any_coefficient(core, whole):
         highest = model.byte_encode([Q - 1] * N, 12) * params.k
         kem.import_key(join_dk(highest, highest + good.ek[-32:], good.dk[-32:]))
         kem.encaps(highest + good.ek[-32:])
-        for index, value in product(positions(2 * size, whole, size), (Q, 4095)):
+        for index, value in product(positions(2 * size, whole, size), (Q - 1, Q, 4095)):
+            wanted = Status.OK if value < Q else Status.BAD_KEY
             changed = with_coefficient(good.dk[:-64], index, value)
             s, ek = changed[: 384 * params.k], changed[384 * params.k :]
             dk = join_dk(s, ek, good.dk[-32:])
-            assert status_of(kem.import_key, dk) == Status.BAD_KEY, (params, index, value)
+            assert status_of(kem.import_key, dk) == wanted, (params, index, value)
             if index >= size:
-                assert status_of(kem.encaps, ek) == Status.BAD_KEY, (params, index, value)
+                assert status_of(kem.encaps, ek) == wanted, (params, index, value)
 
 
 @every_core

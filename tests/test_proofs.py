@@ -1,9 +1,12 @@
 """Proofs by induction in Yosys: they hold in every cycle, whatever the other side does."""
 
+from functools import reduce
+from itertools import product
 from math import gcd
+from typing import NamedTuple
 
 import pytest
-from amaranth import Assert, Cat, Module, Mux, Signal, Value
+from amaranth import Assert, Cat, Const, Module, Mux, Signal, Value
 from amaranth.back import rtlil
 from amaranth.lib import wiring
 
@@ -11,7 +14,20 @@ from kyberhdl import tools
 from kyberhdl.block import Block
 from kyberhdl.bus import AXI4LiteKEM, WishboneKEM
 from kyberhdl.kem import KEM
-from kyberhdl.stream import Gearbox, Pipeline, Relane, SkidBuffer, fires, stream_in, stream_out
+from kyberhdl.stream import (
+    Gearbox,
+    HeldCommand,
+    Pipeline,
+    Relane,
+    SkidBuffer,
+    fires,
+    join,
+    new_stream,
+    stream_in,
+    stream_out,
+)
+
+slow = pytest.mark.slow
 
 
 def is_proved(m, free, folder, inner=None):
@@ -52,35 +68,60 @@ def implies(m, condition, consequence):
     m.d.comb += Assert(~condition | consequence)
 
 
+class Run(NamedTuple):
+    """The low ``length`` of some ``bits`` that a block holds, which may be a packet's ``last``."""
+
+    bits: Value
+    length: Value
+    last: Value | int = 0
+
+
 def moves_every_bit_once(dut, latency, contents, folder):
     """Prove ``dut`` equal to a list of the bits that have gone in and not come out.
 
-    For the induction, ``contents`` says where they are: as runs of bits, each with its length.
+    In the list a packet is padded with zeros to a whole word of ``o``, and its final bit is marked.
+    For the induction, ``contents`` says where the bits are: as ``Run``s, the oldest first.
     """
     m, inner = Module(), {}
     m.submodules.dut = dut
-    given, offered = Value.cast(dut.i.payload), Value.cast(dut.o.payload)
+    (given, given_last), (offered, offered_last) = (
+        (port.payload.data, port.payload.last)
+        if hasattr(port.payload, "last")
+        else (Value.cast(port.payload), 0)
+        for port in (dut.i, dut.o)
+    )
+    word = len(offered)
 
     def peek(name, shape):
         return inner.setdefault(name, Signal(shape, name=f"inner_{len(inner)}"))
 
-    runs = [(offered, dut.o.valid * len(offered)), *contents(m, peek)]
-    capacity = sum(len(run) for run, _ in runs)
-    bits, count = Signal(capacity), Signal(range(capacity + 1))
-    longer = bits | Mux(fires(dut.i), given, 0) << count
-    m.d.sync += [
-        bits.eq(Mux(fires(dut.o), longer >> len(offered), longer)),
-        count.eq(count + Mux(fires(dut.i), len(given), 0) - Mux(fires(dut.o), len(offered), 0)),
-    ]
-    stored, total = 0, 0
-    for run, length in reversed(runs):
-        length = length.as_unsigned()[: len(run).bit_length()]
-        stored = (stored << length | run & (1 << length) - 1)[:capacity]
-        total += length
-    m.d.comb += Assert((bits == stored) & (count == total))
+    runs = [Run(offered, dut.o.valid * word, dut.o.valid & offered_last), *contents(m, peek)]
+    capacity = sum(len(run.bits) for run in runs) + 2 * word  # a word leaving, and padding
 
-    owed = count >= len(offered)
-    implies(m, dut.o.valid, owed & (offered == bits[: len(offered)]))  # none repeated or changed
+    def listed():
+        return [Signal(capacity), Signal(capacity), Signal(range(capacity + 1))]
+
+    def appended(before, run):
+        (bits, marks, count), after = before, listed()
+        length = run.length.as_unsigned()[: len(run.bits).bit_length()]
+        end = count + length
+        m.d.comb += [
+            after[0].eq(bits | (run.bits & (1 << length) - 1) << count),
+            after[1].eq(marks | run.last << after[2] >> 1),
+            after[2].eq(Mux(run.last, (end + word - 1) // word * word, end)),
+        ]
+        return after
+
+    bits, marks, count = expected = listed()
+    taken = fires(dut.i)
+    longer = appended(expected, Run(given, taken * len(given), taken & given_last))
+    shorter = [longer[0] >> word, longer[1] >> word, longer[2] - word]
+    m.d.sync += [now.eq(Mux(fires(dut.o), a, b)) for now, a, b in zip(expected, shorter, longer)]
+    m.d.comb += Assert(Cat(expected) == Cat(reduce(appended, runs, listed())))
+
+    owed = count >= word
+    is_next = (offered == bits[:word]) & (offered_last == marks[word - 1])
+    implies(m, dut.o.valid, owed & is_next)  # none repeated or changed
     implies(m, past(m, dut.o.valid & ~dut.o.ready), dut.o.valid)  # none withdrawn
     m.d.comb += Assert(~held(m, owed & ~dut.o.valid, latency))  # none left inside
     implies(m, ~owed, dut.i.ready)  # no deadlock
@@ -89,35 +130,49 @@ def moves_every_bit_once(dut, latency, contents, folder):
 
 def test_a_skid_buffer(tmp_path):
     def contents(m, peek):
-        return [(peek("spare", 12), ~peek("spare_empty", 1) * 12)]
+        return [Run(peek("spare", 12), ~peek("spare_empty", 1) * 12)]
 
     assert moves_every_bit_once(SkidBuffer(12), 0, contents, tmp_path)
 
 
-def shifter(name, i, o):
+def shifter(name, i, o, framed=False):
     """What a gearbox from ``i`` bits to ``o`` holds behind its output."""
     grain = gcd(i, o)
     grains = max(i, o) // grain
 
     def contents(m, peek):
-        if grains == 1:
-            return []
-        offset = peek(f"{name}.offset", range(grains))
+        # `spilled` or `ending`: Amaranth finds no name for a signal that is made conditionally.
+        last = peek(f"{name}.$signal", 1) if framed else Const(0)
+        offset = peek(f"{name}.offset", range(grains)) if grains > 1 else Const(0)
         m.d.comb += Assert(offset < grains)
-        if i < o:
+        implies(m, last, offset != 0)
+        if i <= o:
             gathered = Cat(peek(f"{name}.gathered_{n}", grain) for n in range(grains - 1))
-            return [(gathered, offset * grain)]
+            return [Run(gathered, offset * grain, last)]
         left = Mux(offset, i - offset * grain, 0)
         m.d.comb += Assert(peek(f"{name}.runs_short", 1) == (left < o))
-        return [(peek(f"{name}.held", i) >> offset * grain, left)]
+        return [Run(peek(f"{name}.held", i) >> offset * grain, left, last)]
 
     return contents
 
 
-@pytest.mark.parametrize(("i", "o"), [(3, 5), (7, 3), (8, 8), (8, 32), (32, 24), (24, 32)])
-def test_a_gearbox(i, o, tmp_path):
-    dut = Gearbox(i_width=i, o_width=o)
-    assert moves_every_bit_once(dut, 1, shifter("shifter", i, o), tmp_path)
+WIDTHS = [(3, 5), (7, 3), (8, 8), (8, 32), (32, 24), (24, 32)]
+MORE_WIDTHS = [
+    *product(range(1, 9), repeat=2),
+    *product((16, 32, 64), repeat=2),
+    (64, 48),
+    (48, 64),
+]
+
+
+@pytest.mark.parametrize("framed", [False, True])
+@pytest.mark.parametrize(
+    ("i", "o"),
+    [*WIDTHS, *(pytest.param(*pair, marks=slow) for pair in MORE_WIDTHS if pair not in WIDTHS)],
+)
+def test_a_gearbox(i, o, framed, tmp_path):
+    dut = Gearbox(i_width=i, o_width=o, framed=framed)
+    assert moves_every_bit_once(dut, 1, shifter("shifter", i, o, framed), tmp_path)
 
 
 @pytest.mark.parametrize(("i", "o"), [(2, 4), (4, 1)])
@@ -138,7 +193,7 @@ class Stages(Block):
         m.d.comb += self.o.payload.eq(words[-1])
         if always_ready:
             m.d.comb += self.i.ready.eq(1)
-        self.runs = [(words[n], pipeline.valid[n] * 4) for n in reversed(range(1, depth))]
+        self.runs = [Run(words[n], pipeline.valid[n] * 4) for n in reversed(range(1, depth))]
 
     def elaborate(self, platform):
         return self.m
@@ -148,6 +203,34 @@ class Stages(Block):
 def test_the_shared_stall_logic_and_that_a_faulty_one_is_refuted(depth, faulty, tmp_path):
     dut = Stages(depth, always_ready=faulty)
     assert moves_every_bit_once(dut, depth - 1, lambda m, peek: dut.runs, tmp_path) != faulty
+
+
+def test_joined_streams_move_together_or_not_at_all(tmp_path):
+    m, when = Module(), Signal()
+    sources = [new_stream(0, name) for name in "abc"]
+    joined = join(m, *sources, when=when)
+    m.d.comb += Assert(joined.valid == Cat(when, *(each.valid for each in sources)).all())
+    m.d.sync += [Assert(fires(each) == fires(joined)) for each in sources]
+    assert is_proved(m, [when, joined.ready, *(each.valid for each in sources)], tmp_path)
+
+
+@pytest.mark.parametrize("beats", [1, 2, 3, 128])
+def test_a_command_is_held_for_exactly_its_beats(beats, tmp_path):
+    m, cmd, wanted = Module(), new_stream(4, "cmd"), Signal()
+    held_command = HeldCommand(m, cmd, beats)
+    valid, step = held_command.valid, held_command.step
+    word, left = Signal(4), Signal(range(beats + 1))
+    m.d.sync += [word.eq(Mux(fires(cmd), cmd.payload, word)), left.eq(left - step)]
+    with m.If(fires(cmd)):
+        m.d.sync += left.eq(beats)
+    m.d.comb += [
+        step.eq(wanted & valid),
+        Assert((valid == (left != 0)) & (held_command.payload == word) & (left <= beats)),
+        Assert(held_command.beat == Mux(valid, beats - left, 0)),
+        Assert(held_command.last == (held_command.beat == beats - 1)),
+        Assert(cmd.ready == (left == step)),
+    ]
+    assert is_proved(m, [cmd.valid, cmd.payload, wanted], tmp_path)
 
 
 class AnyCore(Block):

@@ -10,30 +10,11 @@ from kyberhdl.protocol import INPUTS, OUTPUTS
 from kyberhdl.sim import SimulatedKEM, Traffic
 from kyberhdl.testing import to_packet
 
-from .contract import Contract, abuse, random_command
+from .contract import Contract, PortHost, abuse, random_command
 from .cores import every_core, exchange, simulated, with_coefficient
 
 slow = pytest.mark.slow
 ROUGH = Traffic(gaps=0.3, stalls=0.4, seed=2)
-
-
-class PortHost:
-    def __init__(self, kem):
-        self.kem, self.core = kem, kem.core
-
-    def run(self, command, traffic, sequential):
-        self.kem.traffic = traffic
-        reply = self.kem.command(*command, sequential=sequential)
-        for port, data in command[-1].items():
-            assert len(reply.transfers[port]) == 8 * len(data) // self.core.width
-        for port in OUTPUTS:
-            assert all(cycle < reply.transfers["status"][0] for cycle in reply.transfers[port])
-        return reply
-
-    def interrupt(self, command, cycles):
-        self.kem.offer(*command)
-        self.kem.bench.step(cycles)
-        self.kem.reset()
 
 
 @every_core
