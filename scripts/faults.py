@@ -155,6 +155,13 @@ FAULTS = [
         _WIPING,
     ),
     Fault(
+        "a reset forgets a key and does not erase it",
+        "core/wiper.py",
+        "erase, every_slot = Signal(init=1)",
+        "erase, every_slot = Signal(init=0)",
+        "test_secrets.py no_command_reaches and compact and not round3",
+    ),
+    Fault(
         "the documented sequence hangs: the public packet must come first",
         "core/frontend.py",
         "port.ready.eq(self.o.ready)]",
@@ -181,6 +188,13 @@ FAULTS = [
         "self.o.valid.eq(self.i.valid | ~spare_empty)",
         "self.o.valid.eq(self.i.valid ^ ~spare_empty)",
         "test_proofs.py skid",
+    ),
+    Fault(
+        "a gearbox adds a word to a packet that ends on a word's edge",
+        "stream/gearbox.py",
+        "last & (end <= self._grains)",
+        "last & (end < self._grains)",
+        "test_proofs.py gearbox",
     ),
     Fault(
         "AXI takes a second write before the first is answered",

@@ -37,6 +37,9 @@ CORES = {
 }
 
 every_core = pytest.mark.parametrize("core", CORES)
+sample_or_all = pytest.mark.parametrize(
+    "whole", [False, pytest.param(True, marks=pytest.mark.slow)]
+)
 
 
 def simulated(core, **changes):

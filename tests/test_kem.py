@@ -20,13 +20,11 @@ from .cores import (
     exchange_from,
     flipped,
     join_dk,
+    sample_or_all,
     seed_with,
     simulated,
     with_coefficient,
 )
-
-slow = pytest.mark.slow
-sample_or_all = pytest.mark.parametrize("whole", [False, pytest.param(True, marks=slow)])
 
 
 def check_exchange(kem, params, expected):

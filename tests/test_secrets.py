@@ -6,15 +6,28 @@ from random import Random
 import pytest
 
 from kyberhdl import model
-from kyberhdl.kem import Op
+from kyberhdl.kem import Op, Status
 from kyberhdl.sim import Traffic
 from kyberhdl.testing import to_words
 
-from .cores import every_core, exchange, flipped, simulated, with_coefficient, with_same_rho
+from .cores import (
+    every_core,
+    exchange,
+    flipped,
+    sample_or_all,
+    simulated,
+    with_coefficient,
+    with_same_rho,
+)
 
 ROUGH = Traffic(gaps=0.2, stalls=0.3, seed=4)
-CONTROL = re.compile(r".*(__valid|__ready|(write|read)__addr|write__en|\.r_en)(\$\d+)?")
+# What no secret may reach: handshakes, memory ports, and the steps and addresses behind them.
+CONTROL = re.compile(
+    r".*(__valid|__ready|(write|read)__addr|write__en|\.r_en|\.entry|\.cmd__payload|\.sweep"
+    r"|\.sponge\.\$signal|\.store\.\w+_(at|after|chunk|final|writer))(\$\d+)?"
+)
 STORE = "machine.store.ram.cells"
+RHO = "machine.hasher.sampler.rho.cells"
 MATRIX = re.compile(r"machine\.hasher\.sampler\.(rho|parse\.buffer\.bank_\d)\.cells")
 
 
@@ -84,6 +97,7 @@ def test_key_generation_leaves_nothing_but_its_key_and_its_matrix(core):
     for number, kem in enumerate(pair):
         kem.keygen(exchange(params, number).seed, params=params, slot=kem.key_slots - 1)
         assert set(kem.bench[STORE]) == {0, *to_words(exchange(params, number).dk, word)}
+        assert kem.bench[RHO] == to_words(exchange(params, number).ek[-32:], word)
     assert {name for name in differences(*pair) if not MATRIX.fullmatch(name)} == {STORE}
     for kem in pair:
         kem.zeroize()
@@ -119,19 +133,43 @@ def test_a_failed_command_leaves_no_secret(core):
 
 
 @every_core
-@pytest.mark.parametrize("resets", [3, pytest.param(150, marks=pytest.mark.slow)])
-def test_a_reset_at_any_cycle_leaves_no_secret(core, resets):
-    pair, rng = [simulated(core) for _ in range(2)], Random(resets)
-    params = pair[0].params[0]
-    for both in zip(*(commands(params, number) for number in range(2))):
-        pair[0].import_key(exchange(params).dk)
-        pair[0].command(both[0][0], params.k, 0, both[0][1])
-        period = pair[0].period
-        pair = [simulated(core) for _ in range(2)]
-        for cycle in rng.sample(range(period), resets):
-            for number, (kem, (op, packets)) in enumerate(zip(pair, both)):
-                kem.import_key(with_same_rho(params, number)[1], slot=kem.key_slots - 1)
-                kem.offer(op, params.k, kem.key_slots - 1, packets)
+@sample_or_all
+def test_a_reset_at_any_cycle_leaves_no_secret(core, whole):
+    pair, rng = [simulated(core) for _ in range(2)], Random(3)
+    params, slot = pair[0].params[0], pair[0].key_slots - 1
+    keys = [with_same_rho(params, number)[1] for number in range(2)]
+    inputs = [dict(commands(params, number)) for number in range(2)]
+
+    for op in inputs[0]:
+        for kem, dk, packets in zip(pair, keys, inputs):
+            kem.import_key(dk, slot=slot)
+            assert kem.command(op, params.k, slot, packets[op]).status == Status.OK
+        cycles = range(pair[0].period)
+        for cycle in cycles if whole else rng.sample(cycles, 3):
+            for kem, dk, packets in zip(pair, keys, inputs):
+                if op in (Op.DECAPS, Op.EXPORT_KEY):
+                    kem.import_key(dk, slot=slot)
+                kem.offer(op, params.k, slot, packets[op])
                 kem.bench.step(cycle)
                 kem.reset()
             assert differences(*pair) == set(), (op, cycle)
+
+
+@every_core
+@sample_or_all
+def test_a_reset_wipes_even_states_that_no_command_reaches(core, whole):
+    pair, rng = [simulated(core) for _ in range(2)], Random(5)
+    state = pair[0].bench.state()
+    registers = [name for name in state if isinstance(state[name], int)]
+    memories = [name for name in state if name.endswith(".cells")]  # the others are constant
+    for _ in range(1000 if whole else 10):
+        for kem in pair:
+            kem.bench.restore({name: rng.getrandbits(1600) for name in registers})
+            kem.bench.restore({n: [rng.getrandbits(256) for _ in state[n]] for n in memories})
+        assert len(differences(*pair)) > len(registers) // 2
+        for kem in pair:
+            kem.reset()
+        left = [name for name in differences(*pair) if not MATRIX.fullmatch(name)]
+        assert [name for name in left if not CONTROL.fullmatch(name)] == []
+    good = exchange(pair[0].params[-1])
+    assert pair[0].encaps(good.ek, good.m) == (good.key, good.c)

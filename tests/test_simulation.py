@@ -81,6 +81,19 @@ def test_without_a_compiler_amaranth_simulates(monkeypatch, capsys):
     assert kem.keygen(exchange(ML_KEM_512).seed) == exchange(ML_KEM_512).ek
 
 
+def test_a_restored_state_goes_on_as_the_original_would():
+    first, second = simulated("compact"), simulated("compact")
+    first.import_key(GOOD.dk)
+    state = first.bench.state()
+    second.bench.restore(state)
+    assert second.bench.state() == state
+    assert second.decaps(GOOD.c) == GOOD.key
+    with pytest.raises(ValueError, match="the length of"):
+        second.bench.restore({"machine.store.ram.cells": [0] * 100_000})
+    with pytest.raises(KeyError, match="not a register or a memory"):
+        second.bench.restore({"cmd__valid": 1})
+
+
 def simulate_at_once(count):
     runs = [subprocess.Popen([sys.executable, "-c", SMALL_SIMULATION]) for _ in range(count)]
     assert [run.wait() for run in runs] == [0] * count

@@ -4,7 +4,7 @@ import ctypes
 import re
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from ctypes import byref, c_bool, c_char_p, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
@@ -63,8 +63,9 @@ class _Signal:
         data = ctypes.string_at(self.address, 4 * self.chunks * self.depth)
         return _integers(data, self.chunks)
 
-    def write(self, value: int) -> None:
-        data = (value % 2**self.width).to_bytes(4 * self.chunks, "little")
+    def write(self, *words: int) -> None:
+        size = 4 * self.chunks
+        data = b"".join((word % 2**self.width).to_bytes(size, "little") for word in words)
         ctypes.memmove(self.address, data, len(data))
 
 
@@ -137,6 +138,19 @@ class CompiledBench(Bench):
     def state(self) -> dict[str, Any]:
         """Every register and memory, by name."""
         return {name: self[name] for name, each in self._signals.items() if each.kind != "value"}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Set some registers and memories, as ``state`` gives them."""
+        for name, value in state.items():
+            signal = self._signal(name)
+            if signal.kind == "memory":
+                check_option(f"the length of {name}", len(value), (signal.depth,))
+                signal.write(*value)
+            elif signal.kind == "wire":
+                signal.write(value, value)  # this cycle's, and the next if it is not loaded
+            else:
+                raise KeyError(f"{name!r} is not a register or a memory")
+        self._settled = False
 
     @contextmanager
     def record(self, names: Iterable[str]) -> Iterator[dict[str, list[int]]]:
