@@ -1,6 +1,6 @@
 """The core's contract as a Python object, and a state machine that holds any host to it."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import count
 from random import Random
 
@@ -17,7 +17,7 @@ from kyberhdl.testing import FULL_SPEED, traffic
 from . import reference
 from .cores import exchange, flipped, join_dk, seed_with, with_coefficient
 
-keygen, encaps, decaps = map(cache, (reference.keygen, reference.encaps, reference.decaps))
+WIPE_CYCLES = {"fast": 300, "compact": 600}
 ek_is_valid, dk_is_valid = map(lru_cache, (model.ek_is_valid, model.dk_is_valid))
 
 
@@ -46,31 +46,34 @@ class Contract:
 
     def _compute(self, op, params, slot, i=None, i_secret=None):
         if op == Op.KEYGEN:
-            ek, self.keys[slot] = keygen(params, i_secret)
+            ek, self.keys[slot] = reference.keygen(params, i_secret)
             return {"o": ek}
         if op == Op.ENCAPS and ek_is_valid(params, i):
-            return dict(zip(("o_secret", "o"), encaps(params, i, i_secret)))
+            return dict(zip(("o_secret", "o"), reference.encaps(params, i, i_secret)))
         if op == Op.DECAPS:
-            return {"o_secret": decaps(params, self.keys[slot], i)}
+            return {"o_secret": reference.decaps(params, self.keys[slot], i)}
         if op == Op.IMPORT_KEY and dk_is_valid(params, i_secret):
             self.keys[slot] = i_secret
             return {}
         return {"o_secret": self.keys[slot]} if op == Op.EXPORT_KEY else None
 
 
-def _packets(op, params, rng):
-    """Sound input for ``op``, but now and then a bad key or a forged ciphertext."""
+def _packets(op, params, dk, rng):
+    """Sound input for ``op`` with the resident ``dk``, but now and then a bad key or ciphertext."""
     good, damaged = exchange(params, rng.randrange(3)), rng.random() < 0.3
     too_big = rng.randrange(N * params.k), rng.choice([Q, 4095])
     if op == Op.KEYGEN:
-        return {"i_secret": seed_with(params, len) if damaged else good.seed}
+        return {"i_secret": seed_with(params, len) if damaged else rng.randbytes(64)}
     if op == Op.ENCAPS:
         return {
-            "i_secret": good.m,
+            "i_secret": rng.randbytes(32),
             "i": with_coefficient(good.ek, *too_big) if damaged else good.ek,
         }
     if op == Op.DECAPS:
-        return {"i": flipped(good.c, 97 * rng.randrange(7)) if damaged else good.c}
+        c = good.c
+        if len(dk) == params.dk_bytes:
+            _, c = reference.encaps(params, model.split_dk(params, dk)[1], rng.randbytes(32))
+        return {"i": flipped(c, rng.randrange(len(c)), rng.randrange(8)) if damaged else c}
     if op == Op.IMPORT_KEY:
         bad_ek = join_dk(good.dk[: 384 * params.k], with_coefficient(good.ek, *too_big), bytes(32))
         bad = [with_coefficient(good.dk, *too_big), bad_ek, flipped(good.dk, len(good.dk) - 50)]
@@ -86,7 +89,7 @@ def random_command(core, keys, rng):
     params = rng.choice(core.params)
     if op in (Op.DECAPS, Op.EXPORT_KEY) and slot in keys and rng.random() < 0.8:
         params = next(each for each in core.params if each.dk_bytes == len(keys[slot]))
-    packets = _packets(op, params, rng)
+    packets = _packets(op, params, keys.get(slot, b""), rng)
     word = max(core.width // 8, 4)  # as a register is
     for port in INPUTS:
         if port in packets and rng.random() < 0.12:
@@ -111,6 +114,7 @@ class PortHost:
             assert len(reply.transfers[port]) == 8 * len(data) // self.core.width
         for port in OUTPUTS:
             assert all(cycle < reply.transfers["status"][0] for cycle in reply.transfers[port])
+        assert self.kem.period - self.kem.cycles <= WIPE_CYCLES[self.core.profile]
         return reply
 
     def interrupt(self, command, cycles):
