@@ -1,6 +1,7 @@
 """Reading ACVP files, and ``kyberhdl check``."""
 
 import json
+import re
 from contextlib import suppress
 from copy import deepcopy
 
@@ -169,6 +170,19 @@ def test_any_value_anywhere_gives_cases_or_a_clear_error(tmp_path, data):
     place[data.draw(st.sampled_from(sorted(place)))] = data.draw(JSON)
     with suppress(ValueError):
         assert read_acvp([write(tmp_path / "a.json", whole)])
+
+
+@settings(max_examples=300)
+@given(st.data(), st.binary(max_size=8), st.integers(0, 8) | st.just(10**6))
+def test_any_bytes_anywhere_give_cases_or_a_clear_error(tmp_path, data, put, cut):
+    text = json.dumps(data.draw(st.sampled_from([KEYGEN, ENCAP_DECAP]))).encode()
+    # Most of a file is hexadecimal, so the damage goes to what lies between.
+    at = data.draw(st.sampled_from([0, *(m.start() for m in re.finditer(rb"[^0-9A-Fa-f]", text))]))
+    (tmp_path / "a.json").write_bytes(text[:at] + put + text[at + cut :])
+    try:
+        assert read_acvp([tmp_path / "a.json"])
+    except ValueError as error:
+        assert "a.json" in str(error)
 
 
 def test_check_passes_every_kind_of_case(tmp_path):

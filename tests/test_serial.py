@@ -60,6 +60,22 @@ def test_abuse(commands):
     abuse(LinkHost, commands)
 
 
+def test_no_secret_stays_in_the_link():
+    pair = [board.__wrapped__() for _ in range(2)]
+    for number, port in enumerate(pair):
+        dk = exchange(ML_KEM_512, number).dk
+        port.write(frame(b"tag!" + request(Op.IMPORT_KEY, 2, 0, dk)))
+        port.write(frame(b"tag!" + request(Op.EXPORT_KEY, 2, 0)))
+        assert frame(b"tag!" + dk + bytes([Status.OK])) in port.read(port.in_waiting)
+        port.write(frame(b"tag!" + request(Op.IMPORT_KEY, 2, 0, dk))[:500])
+        port.pause()
+    end = max(port.bench.cycle for port in pair)  # escapes make frames differ in length
+    for port in pair:
+        port.bench.step(end - port.bench.cycle)
+    a, b = (port.bench.state() for port in pair)
+    assert {name for name in a if a[name] != b[name]} == {"top.core.machine.store.ram.cells"}
+
+
 class Noisy:
     """The board's port, where the first ``count`` writes or reads have a bit flipped."""
 
