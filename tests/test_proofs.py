@@ -156,26 +156,23 @@ def shifter(name, i, o, framed=False):
     return contents
 
 
-WIDTHS = [(3, 5), (7, 3), (8, 8), (8, 32), (32, 24), (24, 32)]
-MORE_WIDTHS = [
-    *product(range(1, 9), repeat=2),
-    *product((16, 32, 64), repeat=2),
-    (64, 48),
-    (48, 64),
-]
+def for_sizes(quick, every_pair_of):
+    pairs = (pair for sizes in every_pair_of for pair in product(sizes, repeat=2))
+    more = [pytest.param(*pair, marks=slow) for pair in dict.fromkeys(pairs) if pair not in quick]
+    return pytest.mark.parametrize(("i", "o"), [*quick, *more])
 
 
 @pytest.mark.parametrize("framed", [False, True])
-@pytest.mark.parametrize(
-    ("i", "o"),
-    [*WIDTHS, *(pytest.param(*pair, marks=slow) for pair in MORE_WIDTHS if pair not in WIDTHS)],
+@for_sizes(
+    quick=[(3, 5), (7, 3), (8, 8), (8, 32), (32, 24), (24, 32)],
+    every_pair_of=[range(1, 9), (8, 16, 32, 64), (48, 64)],
 )
 def test_a_gearbox(i, o, framed, tmp_path):
     dut = Gearbox(i_width=i, o_width=o, framed=framed)
     assert moves_every_bit_once(dut, 1, shifter("shifter", i, o, framed), tmp_path)
 
 
-@pytest.mark.parametrize(("i", "o"), [(2, 4), (4, 1)])
+@for_sizes(quick=[(2, 4), (4, 1)], every_pair_of=[(1, 2, 4, 8)])
 def test_a_relane(i, o, tmp_path):
     contents = shifter("gearbox.shifter", 12 * i, 12 * o)
     assert moves_every_bit_once(Relane(i_lanes=i, o_lanes=o), 1, contents, tmp_path)
