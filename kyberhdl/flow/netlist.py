@@ -16,8 +16,9 @@ def naming_commands(name: str) -> list[str]:
     return [
         "design -reset",
         f"read_rtlil {name}.il",
+        "proc -norom -noopt",  # a signal that is assigned in pieces is the result of a process
         "setattr -set source 1 t:$* %co1 w:* %i",
-        "delete p:* m:* t:$*",
+        "delete m:* t:$*",
         "hierarchy -top top",
         "flatten",
         f"write_json {name}-names.json",
