@@ -41,11 +41,11 @@ class Faulty(Block):
         return m
 
 
-def leds(core, workload):
+def leds(core, workload, **options):
     """``(passed, failed)`` some time after the first of them rises; ``passed`` never flickers."""
     m = Module()
     m.submodules.core = core
-    m.submodules.test = test = SelfTest(core.signature, workload, patience_bits=10)
+    m.submodules.test = test = SelfTest(core.signature, workload, **options)
     wiring.connect(m, test.core, core)
     sim, seen = simulator(m), []
 
@@ -99,7 +99,7 @@ def test_words_come_from_every_bank():
 @pytest.mark.parametrize("number, bit", [(0, 0), (17, 299), (63, 150), (0, None), (63, None)])
 def test_a_wrong_bit_or_a_hang_fails(number, bit):
     core, workload = prepared("skid-buffer", width=300)
-    assert leds(Faulty(core, "o", number, bit), workload) == FAILED
+    assert leds(Faulty(core, "o", number, bit), workload, patience_bits=10) == FAILED
 
 
 def test_a_wrong_flag_fails():
@@ -145,8 +145,10 @@ def test_every_block_passes(name):
     assert leds(*prepared(name)) == PASSED
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["byte-decode", "keccak", "kem-fast"])
+@pytest.mark.parametrize(
+    "name",
+    ["byte-decode", *(pytest.param(n, marks=pytest.mark.slow) for n in ("keccak", "kem-fast"))],
+)
 def test_the_whole_core_stays_alive(name, tmp_path):
     bare = area(DESIGNS[name].create(), "ecp5", tmp_path)
     inside = area(Top(*prepared(name)), "ecp5", tmp_path).submodules["core"]
