@@ -64,8 +64,7 @@ class _Signal:
         return _integers(data, self.chunks)
 
     def write(self, *words: int) -> None:
-        size = 4 * self.chunks
-        data = b"".join((word % 2**self.width).to_bytes(size, "little") for word in words)
+        data = _bytes((word % 2**self.width for word in words), self.chunks)
         ctypes.memmove(self.address, data, len(data))
 
 
@@ -197,8 +196,7 @@ class CompiledBench(Bench):
         return _integers(data, stream.chunks), cycles[: stream.moved].tolist()
 
     def _send(self, port: str, words: list[int], traffic: Traffic) -> None:
-        size = 4 * self._signals[f"{port}__payload"].chunks
-        data = b"".join([word.to_bytes(size, "little") for word in words])
+        data = _bytes(words, self._signals[f"{port}__payload"].chunks)
         self._load(port, array("I", data), traffic)
 
     def _accept(self, port: str, count: int, traffic: Traffic) -> None:
@@ -313,6 +311,10 @@ def _zeros(code: str, count: int) -> "array[int]":
 
 def _address(buffer: "array[int]") -> int:
     return buffer.buffer_info()[0]
+
+
+def _bytes(words: Iterable[int], chunks: int) -> bytes:
+    return b"".join([word.to_bytes(4 * chunks, "little") for word in words])
 
 
 def _integers(data: bytes, chunks: int) -> list[int]:
