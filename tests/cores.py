@@ -15,6 +15,7 @@ from kyberhdl.sim import SimulatedKEM
 from . import reference
 
 ML_KEM, ROUND_3 = PARAMETER_SETS[:3], PARAMETER_SETS[3:]
+STORE = "machine.store.ram.cells"  # the memory that holds the keys
 
 # Between them: both profiles in both families, every width, and HPKA's build, all in LUTs.
 CORES = {
@@ -45,6 +46,14 @@ sample_or_all = pytest.mark.parametrize(
 def simulated(core, **changes):
     """A core that has just been switched on."""
     return SimulatedKEM(**CORES[core] | changes)
+
+
+def differences(first, second):
+    """The registers and memories that differ between two simulations with a core in them."""
+    a, b = first.bench.state(), second.bench.state()
+    assert sum(isinstance(value, list) for value in a.values()) > 10
+    assert any(name.endswith(STORE) for name in a)
+    return {name for name in a if a[name] != b[name]}
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from kyberhdl.testing import Traffic
 
 from . import reference
 from .contract import abuse
-from .cores import exchange, with_coefficient
+from .cores import STORE, differences, exchange, with_coefficient
 from .program import kyberhdl
 from .registers import STATUS, AXI4Lite, Wishbone
 
@@ -105,8 +105,7 @@ def test_no_secret_stays_in_the_adapter(bus):
         cpu.run((Op.IMPORT_KEY, 2, 0, {"i_secret": exchange(ML_KEM_512, number).dk}))
         assert cpu.run((Op.EXPORT_KEY, 2, 0, {})).status == Status.OK
         cpu.wait_for("clean")
-    a, b = (cpu.bench.state() for cpu in pair)
-    assert {name for name in a if a[name] != b[name]} == {"core.machine.store.ram.cells"}
+    assert differences(*pair) == {f"core.{STORE}"}
 
 
 def test_wrong_options():

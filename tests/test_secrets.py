@@ -11,6 +11,8 @@ from kyberhdl.sim import Traffic
 from kyberhdl.testing import to_words
 
 from .cores import (
+    STORE,
+    differences,
     every_core,
     exchange,
     flipped,
@@ -26,7 +28,6 @@ CONTROL = re.compile(
     r".*(__valid|__ready|(write|read)__addr|write__en|\.r_en|\.entry|\.cmd__payload|\.sweep"
     r"|\.sponge\.\$signal|\.store\.\w+_(at|after|chunk|final|writer))(\$\d+)?"
 )
-STORE = "machine.store.ram.cells"
 RHO = "machine.hasher.sampler.rho.cells"
 MATRIX = re.compile(r"machine\.hasher\.sampler\.(rho|parse\.buffer\.bank_\d)\.cells")
 
@@ -43,12 +44,6 @@ def commands(params, number):
         (Op.DECAPS, {"i": own.c}),
         (Op.EXPORT_KEY, {}),
     ]
-
-
-def differences(first, second):
-    a, b = first.bench.state(), second.bench.state()
-    assert sum(isinstance(value, list) for value in a.values()) > 10 and STORE in a
-    return {name for name in a if a[name] != b[name]}
 
 
 @every_core
@@ -138,18 +133,15 @@ def test_a_reset_at_any_cycle_leaves_no_secret(core, whole):
     pair, rng = [simulated(core) for _ in range(2)], Random(3)
     params, slot = pair[0].params[0], pair[0].key_slots - 1
     keys = [with_same_rho(params, number)[1] for number in range(2)]
-    inputs = [dict(commands(params, number)) for number in range(2)]
-
-    for op in inputs[0]:
-        for kem, dk, packets in zip(pair, keys, inputs):
+    for both in zip(*(commands(params, number) for number in range(2))):
+        for kem, dk, (op, packets) in zip(pair, keys, both):
             kem.import_key(dk, slot=slot)
-            assert kem.command(op, params.k, slot, packets[op]).status == Status.OK
+            assert kem.command(op, params.k, slot, packets).status == Status.OK
         cycles = range(pair[0].period)
         for cycle in cycles if whole else rng.sample(cycles, 3):
-            for kem, dk, packets in zip(pair, keys, inputs):
-                if op in (Op.DECAPS, Op.EXPORT_KEY):
-                    kem.import_key(dk, slot=slot)
-                kem.offer(op, params.k, slot, packets[op])
+            for kem, dk, (op, packets) in zip(pair, keys, both):
+                kem.import_key(dk, slot=slot)
+                kem.offer(op, params.k, slot, packets)
                 kem.bench.step(cycle)
                 kem.reset()
             assert differences(*pair) == set(), (op, cycle)

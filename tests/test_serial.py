@@ -19,7 +19,7 @@ from kyberhdl.params import ML_KEM_512
 
 from . import reference
 from .contract import abuse
-from .cores import exchange, flipped
+from .cores import STORE, differences, exchange, flipped
 from .program import kyberhdl
 
 OPTIONS = "--profile compact --params ML-KEM-512 --set ops=all"
@@ -72,8 +72,7 @@ def test_no_secret_stays_in_the_link():
     end = max(port.bench.cycle for port in pair)  # escapes make frames differ in length
     for port in pair:
         port.bench.step(end - port.bench.cycle)
-    a, b = (port.bench.state() for port in pair)
-    assert {name for name in a if a[name] != b[name]} == {"top.core.machine.store.ram.cells"}
+    assert differences(*pair) == {f"top.core.{STORE}"}
 
 
 class Noisy:
