@@ -1,5 +1,6 @@
 """What an adapter tells those who export it, so that they need not know which bus it has."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -49,13 +50,13 @@ class Outside:
     driver: Mapping[str, str] = field(default_factory=dict)
 
 
-class Adapter(Block):
+class Adapter(Block, ABC):
     """A block behind a standard bus: ``Adapter(block, **options)``."""
 
     _options: ClassVar[tuple[str, ...]] = ()  # the keywords that the constructor takes
 
-    def _outside(self) -> Outside:
-        raise NotImplementedError
+    @abstractmethod
+    def _outside(self) -> Outside: ...
 
 
 def outside(block: Any) -> Outside:

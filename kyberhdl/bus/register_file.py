@@ -9,7 +9,7 @@
 """
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any, ClassVar
 
 from amaranth import Cat, Module, Mux, ResetInserter, Signal
@@ -43,7 +43,7 @@ __all__ = ["ACCESS", "SECRETS", "RegisterBlock"]
 _COMPACT = 1  # the number of the profile that BUILD.COMPACT stands for
 
 
-class RegisterBlock(Adapter, ABC):
+class RegisterBlock(Adapter):
     """What the AXI4-Lite and Wishbone blocks share. A subclass adds its bus with ``_serve``.
 
     No access waits for the core. One that cannot be served is dropped, reads as zero, and sets

@@ -1,5 +1,6 @@
 """The options and ports that every architecture of the transform has."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +52,7 @@ class Options:
         )
 
 
-class Architecture(Block):
+class Architecture(Block, ABC):
     """Checks the ``Options``, and has ``i``, ``o`` and, for both directions, ``cmd``."""
 
     i: Stream
@@ -74,9 +75,9 @@ class Architecture(Block):
         commands = {"cmd": stream_in(Direction)} if options.direction == "both" else {}
         super().__init__(ports | commands)
 
+    @abstractmethod
     def _plan(self) -> None:
         """Create the parts, and state the timing."""
-        raise NotImplementedError
 
     def _admit(self, m: Module) -> tuple[Stream, Value]:
         """The beats at ``i`` whose direction is known, and whether each is to be inverted."""
