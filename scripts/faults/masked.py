@@ -18,7 +18,21 @@ FAULTS = [
         "masked/_gadget.py",
         "a[n] & b[1 - n] ^ mask",
         "a[n] & b[1 - n]",
-        "masked/test_leakage.py does_not_leak and MaskedSponge",
+        _PROBING + "gate-ecp5",
+    ),
+    Fault(
+        "a missing refresh: χ takes its random bits and does not use them",
+        "masked/_keccak.py",
+        "mask.word_select(x, 5 * _SLICES)",
+        "0",
+        "masked/test_gadgets.py own_bit_of_chi",
+    ),
+    Fault(
+        "a shared mask: the five columns of χ take the same random bits",
+        "masked/_keccak.py",
+        "mask.word_select(x, 5 * _SLICES)",
+        "mask.word_select(0, 5 * _SLICES)",
+        "masked/test_gadgets.py own_bit_of_chi",
     ),
     Fault(
         "a missing refresh: the resident key keeps its shares",

@@ -181,6 +181,20 @@ def test_the_permutation_is_the_plain_ones():
     assert (run.latency(50), run.interval(50)) == (gadget.latency, gadget.interval) == (339, 340)
 
 
+def test_each_random_bit_of_a_beat_refreshes_its_own_bit_of_chi():
+    """A t-test cannot tell: without its masks, each bit of χ is still uniform by itself."""
+    rng, gadget = Random(0), MaskedKeccakF1600()
+    words = share(gadget, "i", to_words(rng.randbytes(200), 32), rng)
+    earlier = [rng.getrandbits(200) for _ in range(50 + 191)]
+    last = [0, 2**200 - 1, rng.getrandbits(200)]
+    masks = [word for mask in last for word in (*earlier, mask)]
+    out = run_streams(gadget, {"i": words * 3, "i_mask": masks}, {"o": 150})["o"]
+    for name in ("share0", "share1"):
+        states = to_words(from_words([word[name] for word in out], 32), 1600)
+        changed = [(state ^ states[0]).bit_count() for state in states]
+        assert changed == [mask.bit_count() for mask in last]
+
+
 @cache
 def sponge():
     return MaskedSponge()
