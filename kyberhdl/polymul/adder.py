@@ -7,6 +7,7 @@ from amaranth import Cat, Const, Module, Mux
 from .._block import Block
 from ..errors import check_option
 from ..params import N, Q
+from ..reduce.sums import lower
 from ..stream import (
     LANES,
     HeldCommand,
@@ -76,5 +77,7 @@ class PolyAdder(Block):
             addend = Cat(subtract, b ^ subtract.replicate(12), subtract)
             total = pipeline.register((Cat(1, a) + addend)[1:14], name="total")
             correction = Mux(subtracted, Mux(total[-1], Q, 0), Mux(total >= Q, 2**12 - Q, 0))
-            m.d.comb += result.eq(pipeline.register((total + correction)[:12], name="result"))
+            # A sum alone needs no comparison before its correction, and so one carry chain less.
+            reduced = lower(total) if self._operation == "add" else (total + correction)[:12]
+            m.d.comb += result.eq(pipeline.register(reduced, name="result"))
         return m
