@@ -113,7 +113,9 @@ def _units(plan: Plan) -> dict[str, Unit]:
         datapath=datapath,
         products=Products(plan),
     )
-    return units | {"store": SharedStore(plan, units.values(), idle_cycles=datapath.ntt.delay)}
+    # A margin of three bursts: a hash that counts on the whole delay ends too late in Kyber1024.
+    idle_cycles = datapath.ntt.delay - 3 * plan.burst
+    return units | {"store": SharedStore(plan, units.values(), idle_cycles=idle_cycles)}
 
 
 FAST = Profile(
