@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -80,6 +81,9 @@ def test_wrong_options_leave_the_soc_as_it_was(options, message):
 
 @pytest.mark.slow
 def test_the_cores_speed_reaches_a_vexriscv(tmp_path):
+    for tool in ("riscv64-unknown-elf-gcc", "verilator"):
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
     command = [sys.executable, EXAMPLE, "--json", "--output-dir", tmp_path]
     cycles = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     limits = {"registers": (5000, 7500, 4800), "dma": (2000, 2800, 2800)}
