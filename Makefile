@@ -11,6 +11,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n auto --dist loadfile
 
 test-slow: $(INSTALLED)
+	$(BIN)/pip install --quiet --requirement examples/litex_soc/requirements.txt
 	$(BIN)/pytest -m slow -n auto
 
 faults: $(INSTALLED)
