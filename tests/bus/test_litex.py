@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ from litex.soc.integration.soc_core import SoCCore
 from kyberhdl.keccak import Sponge
 from kyberhdl.litex import add_kem
 
+from ..support.missing import require
 from ..support.registers import WithMask
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "litex_soc" / "run.py"
@@ -81,9 +81,7 @@ def test_wrong_options_leave_the_soc_as_it_was(options, message):
 
 @pytest.mark.slow
 def test_the_cores_speed_reaches_a_vexriscv(tmp_path):
-    for tool in ("riscv64-unknown-elf-gcc", "verilator"):
-        if not shutil.which(tool):
-            pytest.skip(f"{tool} is not installed")
+    require("riscv64-unknown-elf-gcc", "verilator")
     command = [sys.executable, EXAMPLE, "--json", "--output-dir", tmp_path]
     cycles = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
     limits = {"registers": (5000, 7500, 4800), "dma": (2000, 2800, 2800)}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 from pathlib import Path
 
@@ -17,6 +16,7 @@ from kyberhdl.flow.export._pins import pins_of
 from kyberhdl.flow.export._verilog import Export
 from kyberhdl.kem import KEM
 
+from ..support.missing import require
 from ..support.program import kyberhdl
 from ..support.verilog import memories, tool
 
@@ -32,9 +32,7 @@ def make(words, folder):
 
 
 def fusesoc(target, folder, *options, core="kyberhdl:ip:dut"):
-    for name in ("iverilog", "verilator"):
-        if not shutil.which(name):
-            pytest.skip(f"{name} is not installed")
+    require("iverilog", "verilator")
     homes = {f"XDG_{kind}_HOME": str(folder) for kind in ("CACHE", "CONFIG", "DATA")}
     command = ["-m", "fusesoc.main", "--cores-root", "ip", "run", "--target", target, core]
     return tool(sys.executable, *command, *options, cwd=folder, env=os.environ | homes)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import pytest
 
@@ -13,6 +14,13 @@ _NEEDS = {
     "riscv64": "the RISC-V compiler (see examples/litex_soc/README.md)",
     "lacks the history": "the release's commit (fetch the whole history)",
 }
+
+
+def require(*programs):
+    """Skip the test unless these are installed."""
+    for name in programs:
+        if not shutil.which(name):
+            pytest.skip(f"{name} is not installed")
 
 
 def _lacks(config):

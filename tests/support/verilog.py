@@ -2,20 +2,18 @@
 
 import json
 import re
-import shutil
 import subprocess
 
-import pytest
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
+from .missing import require
 from .program import kyberhdl
 
 
 def tool(name, *args, **options):
     """What the program prints, on either channel. It must succeed."""
-    if not shutil.which(name):
-        pytest.skip(f"{name} is not installed")
+    require(name)
     command = [name, *map(str, args)]
     done = subprocess.run(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
