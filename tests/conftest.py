@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
+from kyberhdl.sim import compiler
+
 from .support.missing import pytest_sessionfinish, pytest_unconfigure  # noqa: F401
 
 settings.register_profile(
@@ -19,6 +21,13 @@ settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=100, derandomize=False
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def optimise_long_runs(request, monkeypatch):
+    """A core then compiles for about a minute, and runs up to twice as fast."""
+    if request.node.get_closest_marker("long_run"):
+        monkeypatch.setattr(compiler, "_FLAGS", (*compiler._FLAGS, "-O2"))
 
 
 @pytest.fixture(scope="session")

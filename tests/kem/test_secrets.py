@@ -1,6 +1,7 @@
 """Secrets steer no timing, and do not outlast their command."""
 
 import re
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -23,6 +24,7 @@ from ..support.cores import (
     with_same_rho,
 )
 from ..support.shares import store_words
+from ..support.states import copy_state
 
 ROUGH = Traffic(gaps=0.2, stalls=0.3, seed=4)
 # What no secret may reach: handshakes, memory ports, and the steps and addresses behind them.
@@ -163,10 +165,38 @@ def test_a_failed_command_leaves_no_secret(core):
         assert left_over(pair, MATRIX) == set()
 
 
+def reset_in_each(cycles, cores, copies):
+    """Step the ``cores`` to each of the ``cycles``, and there reset ``copies`` of them.
+
+    That way a sweep runs its command once. At the end the cores themselves are reset.
+    """
+    for before, cycle in pairwise([0, *sorted(cycles)]):
+        for kem, copy in zip(cores, copies):
+            kem.bench.step(cycle - before)
+            copy_state(kem.bench, copy.bench)
+            copy.reset()
+        yield cycle
+    for kem in cores:
+        kem.reset()
+
+
+def test_a_copy_is_reset_as_the_core_itself_would_be():
+    kem, copy, other = (simulated("fast") for _ in range(3))
+    params = kem.params[0]
+    for each in (kem, other):
+        each.offer(Op.KEYGEN, params.k, 0, {"i_secret": exchange(params).seed})
+    other.bench.step(300)
+    other.reset()
+    untouched = copy.bench.state()
+    assert list(reset_in_each([100, 300], [kem], [copy])) == [100, 300]
+    assert copy.bench.state() == other.bench.state() != untouched
+
+
 @every_core
 @sample_or_all
 def test_a_reset_at_any_cycle_leaves_no_secret(core, whole):
-    pair, rng = [simulated(core) for _ in range(2)], Random(3)
+    pair, copies = ([simulated(core) for _ in range(2)] for _ in range(2))
+    rng = Random(3)
     params, slot = pair[0].params[0], pair[0].key_slots - 1
     keys = [with_same_rho(params, number)[1] for number in range(2)]
     for both in zip(*(commands(params, number) for number in range(2))):
@@ -174,29 +204,27 @@ def test_a_reset_at_any_cycle_leaves_no_secret(core, whole):
             kem.import_key(dk, slot=slot)
             assert kem.command(op, params.k, slot, packets).status == Status.OK
         cycles = range(pair[0].period)
-        for cycle in sweep(core, cycles) if whole else rng.sample(cycles, 3):
-            for kem, dk, (op, packets) in zip(pair, keys, both):
-                kem.import_key(dk, slot=slot)
-                kem.offer(op, params.k, slot, packets)
-                kem.bench.step(cycle)
-                kem.reset()
-            assert differences(*pair) == set(), (op, cycle)
+        for kem, dk, (op, packets) in zip(pair, keys, both):
+            kem.import_key(dk, slot=slot)
+            kem.offer(op, params.k, slot, packets)
+        chosen = sweep(core, cycles) if whole else rng.sample(cycles, 3)
+        for cycle in reset_in_each(chosen, pair, copies):
+            assert differences(*copies) == set(), (op, cycle)
 
 
 @every_core
 @sample_or_all
 def test_a_reset_in_key_generation_leaves_nothing_of_d(core, whole):
     """Another d is another σ and s, but also another matrix, and so other timing."""
-    pair = [simulated(core) for _ in range(2)]
+    pair, copies = ([simulated(core) for _ in range(2)] for _ in range(2))
     params = pair[0].params[0]
     pair[0].keygen(exchange(params).seed, params=params)
     cycles = range(pair[0].period)
-    for cycle in sweep(core, cycles) if whole else cycles[:: len(cycles) // 12]:
-        for number, kem in enumerate(pair):
-            kem.offer(Op.KEYGEN, params.k, 0, {"i_secret": exchange(params, number).seed})
-            kem.bench.step(cycle)
-            kem.reset()
-        assert left_over(pair, MATRIX, CONTROL) == set(), cycle
+    for number, kem in enumerate(pair):
+        kem.offer(Op.KEYGEN, params.k, 0, {"i_secret": exchange(params, number).seed})
+    chosen = sweep(core, cycles) if whole else cycles[:: len(cycles) // 12]
+    for cycle in reset_in_each(chosen, pair, copies):
+        assert left_over(copies, MATRIX, CONTROL) == set(), cycle
 
 
 @every_core

@@ -12,7 +12,7 @@ from kyberhdl.params import KYBER_768, ML_KEM_512, ML_KEM_768
 from kyberhdl.testing import Traffic, from_words, to_words
 
 from ..kem.test_kem import check_exchange, lightest_bit, positions
-from ..support.cores import exchange, flipped, sample_or_all, simulated
+from ..support.cores import LONG_RUN, exchange, flipped, sample_or_all, simulated
 from ..support.shares import SHARES
 
 slow = pytest.mark.slow
@@ -153,7 +153,7 @@ def verdict(name, traces=40, *, core="masked", order=1, **changes):
 
 @pytest.mark.parametrize(
     ("name", "traces"),
-    [("decaps-keys", 40), *(pytest.param(name, 2000, marks=slow) for name in NAMES)],
+    [("decaps-keys", 40), *(pytest.param(name, 2000, marks=LONG_RUN) for name in NAMES)],
 )
 def test_no_register_leaks(name, traces):
     found = verdict(name, traces)

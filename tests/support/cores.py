@@ -14,6 +14,7 @@ from kyberhdl.params import PARAMETER_SETS, N, Q
 from kyberhdl.sim import SimulatedKEM
 
 from . import reference
+from .states import views
 
 ML_KEM, ROUND_3 = PARAMETER_SETS[:3], PARAMETER_SETS[3:]
 STORE = "machine.store.ram.cells"  # the memory that holds the keys
@@ -68,9 +69,8 @@ def cores(names):
 
 
 every_core = cores(CORES)
-sample_or_all = pytest.mark.parametrize(
-    "whole", [False, pytest.param(True, marks=pytest.mark.slow)]
-)
+LONG_RUN = [pytest.mark.slow, pytest.mark.long_run]
+sample_or_all = pytest.mark.parametrize("whole", [False, pytest.param(True, marks=LONG_RUN)])
 
 
 def sweep(core, cases):
@@ -87,8 +87,8 @@ def simulated(core, **changes):
 
 def differences(first, second):
     """The registers and memories that differ between two simulations with a core in them."""
-    a, b = first.bench.state(), second.bench.state()
-    assert sum(isinstance(value, list) for value in a.values()) > 10
+    a, b = views(first.bench), views(second.bench)
+    assert sum(first.bench._signals[name].kind == "memory" for name in a) > 10
     assert any(map(STORES.fullmatch, a))
     return {name for name in a if a[name] != b[name]}
 
