@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from amaranth import ClockDomain, Fragment, Module, Signal, Value
+from amaranth import Cat, ClockDomain, Fragment, Module, Signal, Value
 from amaranth.hdl._ast import Assign
 from amaranth.lib import data, wiring
 
@@ -117,7 +117,8 @@ def flat_name(path: Iterable[Any]) -> str:
 class Testbed:
     """The module ``top`` around ``dut``, with its clock ``domains``.
 
-    ``fault`` is not zero in a cycle in which any block takes a malformed word of a ``message``.
+    ``fault`` is not zero in a cycle in which any block takes a malformed word of a ``message``,
+    unless the whole design is in reset.
     """
 
     __test__ = False
@@ -148,6 +149,9 @@ class Testbed:
                 top.d.comb += self.fault.eq(2 * n + 1)
             with top.If(fires(port) & last & (keep[1:] & ~keep[:-1]).any()):
                 top.d.comb += self.fault.eq(2 * n + 2)
+        resets = [0 if domain.rst is None else domain.rst for domain in self.domains.values()]
+        with top.If(Cat(resets).all()):  # handshakes still show the old state, but nothing is kept
+            top.d.comb += self.fault.eq(0)
 
     def check_clocks(self, design: Any) -> None:
         """Refuse a prepared ``design`` with a domain that nothing clocks."""

@@ -258,14 +258,19 @@ def test_a_wrong_port_is_named(inputs, outputs, complaint, compiled):
 
 
 class Relabel(wiring.Component):
-    """Takes plain bits, and hands them to a block inside as a message."""
+    """Takes plain bits through any stages ``before``, and hands them on as a message."""
 
     i: stream_in(message(32).size)
     o: stream_out(message(32))
 
+    def __init__(self, **before):
+        super().__init__()
+        self.before = before
+
     def elaborate(self, platform):
         m, layout = Module(), message(32)
-        chain(m, self, cast=Map(layout.size, layout, lambda bits: bits), inner=SkidBuffer(layout))
+        cast = Map(layout.size, layout, lambda bits: bits)
+        chain(m, self, **self.before, cast=cast, inner=SkidBuffer(layout))
         return m
 
 
@@ -283,6 +288,21 @@ def test_a_malformed_message_is_refused_wherever_it_is_taken(word, complaint, co
         run_streams(dut, {"i": words}, {"o": 4}, compiled=compiled)
     with pytest.raises(StreamError, match=f"in cycle 3, inner.i took {complaint}"):
         run_streams(Relabel(), {"i": bits}, {"o": 4}, compiled=compiled)
+
+
+@benches
+def test_a_block_in_reset_takes_no_word_malformed_or_not(kind):
+    layout = message(32)
+    short = layout.const({"keep": 0b0011}).as_bits()
+    running, in_reset = (kind(Relabel(delay=SkidBuffer(layout.size))) for _ in range(2))
+    for bench in (running, in_reset):
+        bench.send("i", [short])
+        bench.step()
+    with pytest.raises(StreamError, match=r"in cycle 1, inner\.i took a short word"):
+        running.step()
+    in_reset.reset()
+    in_reset.step(3)
+    assert not in_reset["o__valid"]
 
 
 def test_a_test_bench_of_ones_own_gets_that_error_too():
