@@ -25,10 +25,10 @@ from amaranth.lib.wiring import In, Out
 
 from .._amaranth import memory_writes
 from .._block import Block
-from .._protocol import INPUTS, OUTPUTS, Op, Status, packet_bytes
-from ..params import ML_KEM_768
+from .._protocol import INPUTS, OUTPUTS, Status
 from ..stream import Stream, fires, has_room, stream_in, stream_out
 from ..stream._handshake import link
+from .commands import follow_command
 
 
 def assemble(core: Any, copies: Sequence[Any], platform: Any) -> Module:
@@ -152,20 +152,8 @@ def _stand_by(m: Module, core: Any, gates: dict[str, Gate], is_erased: Value) ->
     ``CORRUPTED`` to that command and to every later one.
     """
     status = gates["status"]
-    is_owed = Signal()
-    with m.If(fires(core.cmd) | fires(core.status)):
-        m.d.sync += is_owed.eq(fires(core.cmd))
-    takes, unfinished = {"cmd": is_erased & ~is_owed}, []
-
-    for name in INPUTS:
-        port, is_due = getattr(core, name), Signal(name=f"{name}_is_due")
-        ops = (op for op in Op if name in packet_bytes(op, ML_KEM_768))
-        with m.If(fires(core.cmd)):
-            m.d.sync += is_due.eq(core.cmd.payload.op.matches(*ops))
-        with m.Elif(fires(port) & port.payload.last):
-            m.d.sync += is_due.eq(0)
-        takes[name] = is_due
-        unfinished.append(is_due)
+    is_owed, due = follow_command(m, core)
+    unfinished = list(due.values())
 
     for name in OUTPUTS:
         gate, has_begun = gates[name], Signal(name=f"{name}_has_begun")
@@ -178,4 +166,4 @@ def _stand_by(m: Module, core: Any, gates: dict[str, Gate], is_erased: Value) ->
         status.own.valid.eq(is_owed & is_erased & ~Cat(*unfinished, status.o.valid).any()),
         status.own.payload.eq(Status.CORRUPTED),
     ]
-    return takes
+    return {"cmd": is_erased & ~is_owed} | due

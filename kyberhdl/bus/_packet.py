@@ -6,6 +6,7 @@ from amaranth import Cat, Const, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
+from .._kem.commands import uses
 from .._protocol import INPUTS, Op, Status
 from ..errors import check_option
 from ..params import SEED_BYTES
@@ -16,7 +17,7 @@ from ._adapter import Adapter, AXIPinout, Outside
 from ._byte_packer import BytePacker, WholeWords, sparse
 from ._c_driver import c_driver
 from ._packet_format import HEADER, TRAILER, fields_of
-from ._ports import check_core, cut_short, lead_out, other_ports, secret_ends, secret_ports, uses
+from ._ports import check_core, cut_short, lead_out, other_ports, secret_ends, secret_ports
 from ._sealed import SelfTester
 
 _NO_OP = 7  # the core takes no packet for it, and answers BAD_COMMAND in its turn

@@ -7,9 +7,9 @@ from amaranth import Module, ResetInserter, Value
 from amaranth.lib import wiring
 
 from .._kem.secrets import KeySink, RandomSource
-from .._protocol import INPUTS, OUTPUTS, CoreDescription, Op, description_of, packet_bytes
+from .._protocol import INPUTS, OUTPUTS, CoreDescription, description_of
 from ..errors import check_option
-from ..params import ML_KEM_768, SEED_BYTES
+from ..params import SEED_BYTES
 from ..stream import Stream, packet, stream_in, stream_out
 from ..stream._handshake import link
 
@@ -76,11 +76,6 @@ def secret_ends(
     wiring.connect(m, wiring.flipped(adapter.random), source.i)
     wiring.connect(m, sink.o, wiring.flipped(adapter.key))
     return source.o, sink.i
-
-
-def uses(op: Value, *ports: str) -> Value:
-    """Whether ``op`` has a packet on one of ``ports``."""
-    return op.matches(*(each for each in Op if set(ports) & set(packet_bytes(each, ML_KEM_768))))
 
 
 def cut_short(m: Module, port: Stream) -> None:

@@ -18,6 +18,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
+from .._kem.commands import uses
 from .._protocol import OUTPUTS, CoreDescription, Op, Status
 from ..errors import check_option
 from ..stream import Stream, fires, new_stream
@@ -27,7 +28,7 @@ from ._adapter import Adapter, Outside, Pinout
 from ._c_driver import VERSION, c_driver, registers_header
 from ._decoder import ACCESS, Decoder
 from ._owner import Owner
-from ._ports import check_core, cut_short, lead_out, other_ports, secret_ends, secret_ports, uses
+from ._ports import check_core, cut_short, lead_out, other_ports, secret_ends, secret_ports
 from ._queue import Queue
 from ._sealed import SelfTester
 from .registers import REGISTERS, WORD_BITS

@@ -16,13 +16,14 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from .._block import Block
+from .._kem.commands import follow_command
 from .._kem.secrets import SEED_TIMEOUT
-from .._protocol import INPUTS, Op, Status
-from ..stream import Stream, fires
+from .._protocol import Op, Status
+from ..stream import Stream
 from ..stream._crossing import flushing_of
 from ._digest import DigestTest
 from ._pairwise import PairwiseCheck
-from ._ports import SERVED, link_core, uses
+from ._ports import SERVED, link_core
 
 
 class SelfTester(Block):
@@ -94,18 +95,10 @@ class SelfTester(Block):
 
     def _refuse(self, m: Module) -> None:
         """Take each command and its packets as the core would, and answer ``CORRUPTED``."""
-        is_owed, due = Signal(), {name: Signal(name=f"{name}_due") for name in INPUTS}
+        is_owed, due = follow_command(m, self)
         m.d.comb += [
             self.cmd.ready.eq(~is_owed),
             self.status.valid.eq(is_owed & ~due["i_secret"] & ~due["i"]),
             self.status.payload.eq(Status.CORRUPTED),
         ]
-        with m.If(fires(self.cmd) | fires(self.status)):
-            m.d.sync += is_owed.eq(~is_owed)
-        for name, is_due in due.items():
-            port = getattr(self, name)
-            m.d.comb += port.ready.eq(is_due)
-            with m.If(fires(self.cmd)):
-                m.d.sync += is_due.eq(uses(self.cmd.payload.op, name))
-            with m.Elif(port.valid & port.payload.last):
-                m.d.sync += is_due.eq(0)
+        m.d.comb += [getattr(self, name).ready.eq(is_due) for name, is_due in due.items()]

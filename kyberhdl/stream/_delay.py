@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Const, Module, Signal
+from amaranth import Const, Module, Signal, Value
 
 
 def delayed(
@@ -20,3 +20,14 @@ def delayed(
         m.d.sync += later.eq(value)
         value = later
     return value
+
+
+def copy_of_reset(m: Module, reset: Value, *, name: str) -> Signal:
+    """``reset``, a cycle later, for one part of a design: one net to all would limit the clock.
+
+    The copy toggles when it differs from ``reset``, or synthesis would merge it with the others.
+    """
+    copy = Signal(init=1, name=f"{name}_reset")
+    with m.If(copy != reset):
+        m.d.sync += copy.eq(~copy)
+    return copy

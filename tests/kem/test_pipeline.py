@@ -352,7 +352,7 @@ def test_no_wire_leads_from_m_to_a_handshake_or_an_address(tmp_path):
     top = netlist(PipelinedEncaps(ML_KEM_512), tmp_path)
     readers = readers_of(top)
     assert leaks(top, readers, []) == ["status__payload"]
-    assert leaks(top, readers, ["entrance.matched"]) == []
+    assert leaks(top, readers, ["entrance.is_refusal"]) == []
 
 
 @every_size

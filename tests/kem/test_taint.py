@@ -18,7 +18,7 @@ from kyberhdl.params import PARAMETER_SETS
 DECLASSIFIED = {
     "the matrix, which is squeezed from ρ alone": r".*(sampler.*parse.i__payload|engine.candidate)",
     "the outcome of a key check, which the status tells anyway": r".*machine.bad_key",
-    "whether the seed is a refusal, which no seed of the right length is": r".*front.refusal_words",
+    "whether the seed is a refusal, which no seed of the right length is": r".*front.is_refusal",
     "the finding of damage, which is never made in a sound core": r".*front.corrupted",
 }
 BITWISE = {"$and", "$or", "$xor", "$not", "$mux", "$pmux", "$dff"}

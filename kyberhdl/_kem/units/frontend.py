@@ -7,11 +7,11 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..._block import Block
-from ..._protocol import INPUTS, REFUSAL, Op, Status, command_layout, packet_bytes
+from ..._protocol import INPUTS, Op, Status, command_layout, packet_bytes
 from ...memory import rom
-from ...params import ML_KEM_768
 from ...stream import Stream, fires, packet, stream_in, stream_out
 from ...stream._choice import select
+from ..commands import is_refusal, uses
 from ..profile import Plan
 from ..program.tables import RUN
 from .quarantine import Quarantine
@@ -96,9 +96,6 @@ class FrontEnd(Block):
         def op_in(*ops: Op) -> Value:
             return op.matches(*ops)
 
-        def takes(port: str) -> Value:
-            return op_in(*(each for each in Op if port in packet_bytes(each, ML_KEM_768)))
-
         built = self._by_command(m, {(each.op, each.params.k): 1 for each in plan.programs})
         final_word = {port: self._final_word(m, port) for port in INPUTS}
         remaining = Signal(max(map(len, final_word.values())))
@@ -110,10 +107,7 @@ class FrontEnd(Block):
         used_up = ok & ~self.bad_random & op_in(Op.DECAPS) if plan.single_use_keys else Const(0)
         displaces = replacing & status.matches(Status.OK, Status.BAD_LENGTH)
 
-        # A single 1 moves up with each word of `REFUSAL`, and any other word clears it.
-        refusal_words = Signal(8 * len(REFUSAL) // plan.width + 1)
-        refusal_word = int.from_bytes(REFUSAL[: plan.width // 8], "little")
-        refused = refusal_words[-1]
+        refused = Signal()  # a command that runs has got `REFUSAL` for its seed
 
         def fail(reason: Status) -> None:
             m.d.sync += [status.eq(reason), ok.eq(0)]
@@ -147,7 +141,7 @@ class FrontEnd(Block):
 
             with m.State("DECODE"):
                 m.d.sync += [status.eq(Status.OK), ok.eq(1), wipe.every_slot.eq(op_in(Op.ZEROIZE))]
-                m.d.sync += [each.eq(0) for each in (replacing, importing, refusal_words, at_final)]
+                m.d.sync += [each.eq(0) for each in (replacing, importing, at_final)]
                 with m.If(op_in(Op.ZEROIZE)):
                     keys.forget_all()
                 with m.Elif(~built | (keys.slot >= self._slots)):
@@ -159,23 +153,19 @@ class FrontEnd(Block):
                         run.running.eq(1),
                         replacing.eq(op_in(Op.KEYGEN, Op.IMPORT_KEY)),
                         importing.eq(op_in(Op.IMPORT_KEY) & plan.has_spare_slot),
-                        refusal_words.eq(1),
                     ]
-                m.d.sync += remaining.eq(Mux(takes("i_secret"), *final_word.values()))
-                with m.If(takes("i_secret")):
+                m.d.sync += remaining.eq(Mux(uses(op, "i_secret"), *final_word.values()))
+                with m.If(uses(op, "i_secret")):
                     m.next = "SECRET"
-                with m.Elif(takes("i")):
+                with m.Elif(uses(op, "i")):
                     m.next = "PUBLIC"
                 with m.Else():
                     m.next = "RUN"
 
             with m.State("SECRET"):
-                with m.If(fires(self.i_secret)):
-                    is_refusal = self.i_secret.payload.data[: plan.width] == refusal_word
-                    m.d.sync += refusal_words.eq(Mux(is_refusal, refusal_words << 1, 0))
                 with m.If(receive(self.i_secret)):
                     m.d.sync += remaining.eq(final_word["i"])
-                    with m.If(takes("i")):
+                    with m.If(uses(op, "i")):
                         m.next = "PUBLIC"
                     with m.Else():
                         m.next = "RUN"
@@ -239,6 +229,8 @@ class FrontEnd(Block):
             with m.If(~erased):
                 m.d.sync += [wipe.start.eq(1), wipe.erase.eq(1), wipe.every_slot.eq(1)]
 
+        refusal = is_refusal(m, self.i_secret, plan.width, restart=fsm.ongoing("DECODE"))
+        m.d.comb += refused.eq(refusal & run.running)
         m.d.comb += self.received.payload.eq(
             Mux(fsm.ongoing("SECRET"), self.i_secret.payload.data, self.i.payload.data)
         )

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..._block import Block
 from ...stream import packet, stream_in, stream_out
+from ...stream._delay import copy_of_reset
 from ..profile import Plan
 from ..program.tables import RUN
 from .redundancy import HeldTwice
@@ -79,11 +80,7 @@ class Machine(Block):
 
         copies = []
         for name, unit in units.items():
-            # Each unit has its own copy of the reset, since one net to them all would limit the
-            # clock. A copy toggles when it differs from the source, or synthesis would merge them.
-            reset = Signal(init=1, name=f"{name}_reset")
-            with m.If(reset != wiper.wiping_next):
-                m.d.sync += reset.eq(~reset)
+            reset = copy_of_reset(m, wiper.wiping_next, name=name)
             command = self._copy_command(m, name, reset)
             m.d.comb += Cat(unit.run.op, unit.run.k).eq(command)
             if _is_guarded(unit):

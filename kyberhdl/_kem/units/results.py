@@ -53,10 +53,10 @@ class Results(Unit):
         self.steer(m, "encoder", encoder, _ds)
         self.steer(m, "split", split, self._segments)
         m.submodules.polynomials = polynomials = SkidBuffer(coefficients(plan.lanes))
-        m.submodules.words = words = SkidBuffer(plan.word)
         connect(m, flipped(self.result), polynomials.i, polynomials.o, compress.i)
-        connect(m, self.cut(m, "fields", compress.o), encoder.i)
-        connect(m, encoder.o, words.i, words.o, split.i)
-        connect(m, split.o[0], flipped(self.result_words))
-        connect(m, self.cut(m, "compared_words", split.o[1]), flipped(self.compared))
+        connect(m, self.cut(m, "fields", compress.o), encoder.i, encoder.o, split.i)
+        # The buffers follow the split, since the store's choice of a writer takes a whole cycle.
+        for way, port in zip(split.o, ("result_words", "compared")):
+            m.submodules[port] = words = SkidBuffer(plan.word)
+            connect(m, way, words.i, words.o, flipped(getattr(self, port)))
         return m

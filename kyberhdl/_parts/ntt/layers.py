@@ -115,6 +115,9 @@ class LazyLayer(Layer):
     So |r| is at most q + |product| / 4096. The twiddles lie within q/2 of zero, which keeps every
     value within 15 bits. Each width follows from the ranges that the layer is ``given``, one for
     each direction. The ``final`` layer takes two more stages to bring its results below q.
+
+    The product has a second register, which a Xilinx DSP needs for its full speed, and which an
+    ECP5 spends on the wire. Only eight lanes go without it, since there cycles count most.
     """
 
     flush_cycles = 2
@@ -136,14 +139,15 @@ class LazyLayer(Layer):
         products, results = zip(*map(_bounds, given, self.tables, options.inverses))
         self._products, self._results = union(products), union(results)
         self.ranges = [REDUCED] * len(bits) if final else list(results)
-        self.latency = 5 + 2 * final + (not bare)
+        self._product_stages = 1 if options.lanes == 8 else 2
+        self.latency = 4 + self._product_stages + 2 * final + (not bare)
         super().__init__(options.lanes, given)
 
     def elaborate(self, platform: Any) -> Module:
         m, half = Module(), len(self.twiddles)
         inverse = self.inverse if len(self._inverses) > 1 else Value.cast(any(self._inverses))
         # Each result has its own copy of u and r, which the inverse clears if it is not wanted.
-        unwanted = self.clear | delayed(m, inverse, 4, name="inverse")
+        unwanted = self.clear | delayed(m, inverse, 3 + self._product_stages, name="inverse")
         for n in range(half):
             x, y, w = self.i[n], self.i[half + n], self.twiddles[n].as_signed()
             operand = y - Mux(inverse, x, 0) if any(self._inverses) else y
@@ -156,9 +160,9 @@ class LazyLayer(Layer):
         return m
 
     def _product(self, m: Module, operand: Value, w: Value) -> Value:
-        """Congruent to ``operand * w / 2**12``, four cycles later."""
+        """Congruent to ``operand * w / 2**12``, at the end of stage 4."""
         factors = delayed(m, operand, 2, name="operand"), delayed(m, w, 2, name="twiddle")
-        product = delayed(m, factors[0] * factors[1], name="product")
+        product = delayed(m, factors[0] * factors[1], self._product_stages, name="product")
         high, digits = product[_RADIX_BITS:].as_signed(), [product[n : n + 4] for n in (0, 4, 8)]
         low = rom(m, 12, _LOWEST_DIGIT, digits[0]) - rom(m, 8, _THIRTEENS, digits[1])
         high = Cat(high[:4], high[4:].as_signed() - rom(m, 8, _THIRTEENS, digits[2])).as_signed()
@@ -166,9 +170,11 @@ class LazyLayer(Layer):
         return _within(m, self._products, total)
 
     def _halved(self, m: Module, total: Value) -> Value:
-        """Congruent to ``total / 2``, and in ``-q+1 .. 4095``, four cycles later."""
+        """Congruent to ``total / 2``, and in ``-q+1 .. 4095``, at the end of stage 4."""
         total = delayed(m, total, 2, name="total")
-        return delayed(m, _folded(m, total, kept=range(1, 13)), 2, name="half")
+        return delayed(
+            m, _folded(m, total, kept=range(1, 13)), 1 + self._product_stages, name="half"
+        )
 
     def _ended(self, m: Module, value: Value) -> Value:
         value = _within(m, self._results, value)

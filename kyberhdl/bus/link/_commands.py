@@ -12,10 +12,10 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ..._block import Block
+from ..._kem.commands import uses
 from ..._protocol import INPUTS, OUTPUTS, CoreDescription, Status, command_layout
 from ...stream import Stream, fires, packet, stream_in, stream_out
 from ...stream._handshake import link
-from .._ports import uses
 from ._format import DESCRIBE, HEADER, TAG_BYTES, Refusal, encode_description
 
 _TAGGED = data.StructLayout({"tag": 8 * TAG_BYTES, **HEADER.members})

@@ -7,10 +7,11 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ...._block import Block
-from ...._protocol import REFUSAL, Op, Status, command_layout, packet_bytes
+from ...._protocol import Op, Status, command_layout
 from ....params import Params
 from ....stream import SkidBuffer, Stream, fires, packet, stream_in, stream_out
 from ....stream._handshake import link
+from ...commands import is_refusal, uses
 from .line import VERDICT
 from .stages import IN_FLIGHT
 
@@ -71,9 +72,6 @@ class Entrance(Block):
         with m.If(fires(self.cmd)):
             m.d.sync += command.eq(self.cmd.payload)
 
-        def takes(port: str) -> Value:
-            return command.op.matches(*(op for op in Op if port in packet_bytes(op, self._params)))
-
         def receive(port: Stream, sink: Stream) -> Value:
             """Returns the condition for the packet's end."""
             link(m, port, sink, when=order.runs)
@@ -103,9 +101,9 @@ class Entrance(Block):
 
             with m.State("DECODE"):
                 m.d.sync += order.runs.eq((command.op == Op.ENCAPS) & (command.k == self._params.k))
-                with m.If(takes("i_secret")):
+                with m.If(uses(command.op, "i_secret")):
                     m.next = "SECRET"
-                with m.Elif(takes("i")):
+                with m.Elif(uses(command.op, "i")):
                     m.next = "PUBLIC"
                 with m.Elif(command.op == Op.ZEROIZE):
                     m.next = "DRAIN"
@@ -113,7 +111,7 @@ class Entrance(Block):
                     m.next = "ORDER"
 
             with m.State("SECRET"), m.If(receive(self.i_secret, self.m)):
-                with m.If(takes("i")):
+                with m.If(uses(command.op, "i")):
                     m.next = "PUBLIC"
                 with m.Else():
                     m.next = "ORDER"
@@ -132,28 +130,18 @@ class Entrance(Block):
                 with m.If(fires(self.order)):
                     m.next = "BUSY"
 
-        self._judge(m, command.op, self._is_refusal(m, restart=fsm.ongoing("DECODE")))
+        refused = is_refusal(m, self.i_secret, self._width, restart=fsm.ongoing("DECODE"))
+        self._judge(m, command.op, refused)
         return m
 
-    def _is_refusal(self, m: Module, *, restart: Value) -> Value:
-        """Whether the packet at ``i_secret`` was ``REFUSAL``."""
-        # A single 1 moves up with each of its words, and any other word clears it.
-        matched = Signal(8 * len(REFUSAL) // self._width + 1)
-        word = int.from_bytes(REFUSAL[: self._width // 8], "little")
-        with m.If(restart):
-            m.d.sync += matched.eq(1)
-        with m.Elif(fires(self.i_secret)):
-            m.d.sync += matched.eq(Mux(self.i_secret.payload.data == word, matched << 1, 0))
-        return matched[-1]
-
-    def _judge(self, m: Module, op: Value, is_refusal: Value) -> None:
+    def _judge(self, m: Module, op: Value, refused: Value) -> None:
         """``REFUSAL`` is too short for m. So no word of m decides anything but that status."""
         order, verdict = self.order.payload, self.verdict.payload
         m.d.comb += order.good.eq(verdict.as_value().all())
         with m.If(~order.runs):
             m.d.comb += order.status.eq(Mux(op == Op.ZEROIZE, Status.OK, Status.BAD_COMMAND))
         with m.Elif(~verdict.m_fits | ~verdict.ek_fits):
-            m.d.comb += order.status.eq(Mux(is_refusal, Status.BAD_RANDOM, Status.BAD_LENGTH))
+            m.d.comb += order.status.eq(Mux(refused, Status.BAD_RANDOM, Status.BAD_LENGTH))
         with m.Else():
             m.d.comb += order.status.eq(Mux(verdict.reduced, Status.OK, Status.BAD_KEY))
 

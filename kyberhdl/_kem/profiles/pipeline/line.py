@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, connect, flipped
 
 from ...._block import Block
 from ....stream import Join, Stream, packet, stream_in, stream_out
+from ....stream._delay import copy_of_reset
 from ...profile import Plan
 from .stages import Ciphertext, Coins, Matrix, Products, PublicKey, Stage, Vector
 
@@ -68,7 +69,7 @@ class Line(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         for name, stage in self.stages.items():
-            m.submodules[name] = ResetInserter(self._copy_of_wipe(m, name))(stage)
+            m.submodules[name] = ResetInserter(copy_of_reset(m, self.wipe, name=name))(stage)
         m.submodules.checks = checks = Join(VERDICT)
         stages: Any = self.stages.values()
         public_key, coins, matrix, vector, products, ciphertext = stages
@@ -94,10 +95,3 @@ class Line(Block):
         ]:
             connect(m, source, sink)
         return m
-
-    def _copy_of_wipe(self, m: Module, name: str) -> Signal:
-        """A cycle late. It toggles when it differs, or synthesis would merge the copies."""
-        copy = Signal(init=1, name=f"{name}_reset")
-        with m.If(copy != self.wipe):
-            m.d.sync += copy.eq(~copy)
-        return copy

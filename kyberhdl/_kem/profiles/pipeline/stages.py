@@ -75,6 +75,19 @@ def _without_last() -> Any:
     return Buffered(Map(packet(WORD), WORD, lambda word: word.data))
 
 
+def _receive(m: Module, port: Stream, sink: Stream, *, width: int, length: int) -> Stream:
+    """Pass on each packet's words, cut or padded to ``length`` bytes. Returns whether it fitted."""
+    unframe = Unframe(width=width, length=length)
+    chain(
+        m,
+        (flipped(port), sink),
+        received=SkidBuffer(packet(width)),
+        unframe=unframe,
+        widen=Buffered(Gearbox(i_width=width, o_width=WORD)),
+    )
+    return unframe.fits
+
+
 def _hashing(blocks: int) -> int:
     return blocks * _BLOCK_CYCLES + 1
 
@@ -122,14 +135,8 @@ class PublicKey(Stage):
         m, k, size, width = Module(), self._params.k, self._params.ek_bytes, self._width
         m.submodules.fork = fork = Fork(WORD)
         m.submodules.parts = parts = Split(WORD, beats=(k * _words(12), _SEED_WORDS))
-        unframe, check = Unframe(width=width, length=size), ModulusCheck(polynomials=k, lanes=LANES)
-        chain(
-            m,
-            (flipped(self.ek), fork.i),
-            received=SkidBuffer(packet(width)),
-            unframe=unframe,
-            widen=Buffered(Gearbox(i_width=width, o_width=WORD)),
-        )
+        check = ModulusCheck(polynomials=k, lanes=LANES)
+        connect(m, _receive(m, self.ek, fork.i, width=width, length=size), flipped(self.fits))
         chain(
             m,
             (fork.o[0], flipped(self.digest)),
@@ -149,7 +156,6 @@ class PublicKey(Stage):
             ),
         )
         chain(m, (parts.o[1], flipped(self.rho)), seeds=_queue())
-        connect(m, unframe.fits, flipped(self.fits))
         connect(m, check.passed, flipped(self.reduced))
         return m
 
@@ -188,15 +194,7 @@ class Coins(Stage):
     def elaborate(self, platform: Any) -> Module:
         m, k, width, etas = Module(), self._params.k, self._width, self._etas
         m.submodules.fork = fork = Fork(WORD)
-        unframe = Unframe(width=width, length=SEED_BYTES)
-        chain(
-            m,
-            (flipped(self.m), fork.i),
-            received=SkidBuffer(packet(width)),
-            unframe=unframe,
-            widen=Buffered(Gearbox(i_width=width, o_width=WORD)),
-        )
-        connect(m, unframe.fits, flipped(self.fits))
+        connect(m, _receive(m, self.m, fork.i, width=width, length=SEED_BYTES), flipped(self.fits))
         chain(m, (fork.o[0], flipped(self.message)), messages=_queue())
 
         # The sponge's messages: one for G, and then one for each PRF.

@@ -92,7 +92,8 @@ class RowProducts(Unit):
         reading = Signal()
         products, room = add_multiplier(m, multiplier, reading, zero_gaps=True)
         wiring.connect(m, self.cut(m, "products", products), wiring.flipped(self.product))
-        rows = self.play(m, "rows", ["page", "kept", *_SOURCES], _rows).o
+        table = self.play(m, "rows", ["page", "kept", *_SOURCES], _rows)
+        rows = self.cut(m, "current_row", table.o)  # `reading` is too late to step the table
         beat, row = Signal(range(plan.beats)), rows.payload
 
         columns = []
