@@ -79,6 +79,7 @@ def with_defaults(family: str, options: Sequence[str], *, mhz: float, seed: int)
     ours = [["--freq", f"{mhz:g}"], ["--seed", str(seed)], ["--timing-allow-fail"]]
     if family == "ecp5":
         ours.append(["--placer", "static"])  # the default placer leaves Keccak too dense to route
+        ours.append(["--tmg-ripup"])  # what misses the clock is routed again, up to 50 times
     given = {option.partition("=")[0] for option in options}
     return [*options, *(word for each in ours if each[0] not in given for word in each)]
 

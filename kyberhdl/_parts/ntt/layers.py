@@ -172,9 +172,8 @@ class LazyLayer(Layer):
     def _halved(self, m: Module, total: Value) -> Value:
         """Congruent to ``total / 2``, and in ``-q+1 .. 4095``, at the end of stage 4."""
         total = delayed(m, total, 2, name="total")
-        return delayed(
-            m, _folded(m, total, kept=range(1, 13)), 1 + self._product_stages, name="half"
-        )
+        half = _folded(m, total, kept=range(1, 13))
+        return delayed(m, half, 1 + self._product_stages, name="half")
 
     def _ended(self, m: Module, value: Value) -> Value:
         value = _within(m, self._results, value)
