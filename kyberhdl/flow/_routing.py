@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,13 @@ from ._paths import HardDelays, RoutedPaths
 from ._results import run_once
 from ._synthesis import synthesise
 from ._timing import Timing, read_timing
-from ._watchdog import Watchdog
+from ._watchdog import PlacerStuck, Watchdog
 
 ROUTERS = {"ecp5": "nextpnr-ecp5", "ice40": "nextpnr-ice40", "gowin": "nextpnr-himbaechel-gowin"}
 _ROUTER_INPUTS = ("json", "lpf", "pcf", "cst")  # the netlist, and each family's constraints
 _REFERENCE_PART = ["--85k", "--package", "CABGA381", "--speed", "6"]
 _CLASSES = 20  # of path, that a report lists
+_SPARE_SEEDS = 2
 
 
 class _Registered(Block):
@@ -70,8 +71,7 @@ def fmax(
     source = rtlil.convert(_Registered(design), name="top", emit_src=False)
     synthesise(source, "ecp5", Path(folder), name="route")
     part = [*_REFERENCE_PART, "--lpf-allow-unconstrained"]
-    options = with_defaults("ecp5", part, mhz=100, seed=seed)
-    return route("ecp5", options, Path(folder), name="route", progress=progress)
+    return route("ecp5", part, Path(folder), mhz=100, seed=seed, name="route", progress=progress)
 
 
 def with_defaults(family: str, options: Sequence[str], *, mhz: float, seed: int) -> list[str]:
@@ -94,20 +94,37 @@ def route(
     options: Sequence[str],
     folder: Path,
     *,
+    mhz: float,
+    seed: int,
     name: str,
     progress: Callable[[str], object],
 ) -> Timing:
-    """Place and route the netlist ``name.json``, whether or not it meets its clock."""
+    """Place and route the netlist ``name.json``, whether or not it meets its clock.
+
+    If the placer gets stuck, it starts again with the next seed.
+    """
     router, log, delays = ROUTERS[family], f"{name}-nextpnr.log", f"{name}.sdf"
-    arguments = [*options, "--json", f"{name}.json", "--report", f"{name}-report.json"]
-    arguments += ["--log", log, "--sdf", delays]
+    files = ["--json", f"{name}.json", "--report", f"{name}-report.json"]
+    files += ["--log", log, "--sdf", delays]
+
+    def arguments(seed: int) -> list[str]:
+        return [*with_defaults(family, options, mhz=mhz, seed=seed), *files]
+
+    def run() -> str:
+        def attempt(seed: int) -> str:
+            watchdog = Watchdog(progress, folder / log)
+            return tools.run(router, arguments(seed), folder, log=log, watch=watchdog.read)
+
+        for each in range(seed, seed + _SPARE_SEEDS):
+            with suppress(PlacerStuck):
+                return attempt(each)
+        return attempt(seed + _SPARE_SEEDS)
+
     if family == "ecp5":
         _prepare_for_ecp5(folder / f"{name}.json", options)
     for stale in (log, delays):
         (folder / stale).unlink(missing_ok=True)
-    watchdog = Watchdog(progress, folder / log)
-    run = partial(tools.run, router, arguments, folder, log=log, watch=watchdog.read)
-    run_once(run, router, arguments, folder, [f"{name}.{kind}" for kind in _ROUTER_INPUTS])
+    run_once(run, router, arguments(seed), folder, [f"{name}.{kind}" for kind in _ROUTER_INPUTS])
     netlist = Netlist(folder, name)
     timing = read_timing(tools.read(folder / log), netlist)
     if timing is None:

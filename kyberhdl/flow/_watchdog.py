@@ -1,9 +1,10 @@
-"""Follows nextpnr's output: tells its progress, and stops a route that no longer converges.
+"""Follows nextpnr's output: tells its progress, and stops a run that no longer converges.
 
-Neither of nextpnr's routers ever gives up. Each logs how much is left to do: router1 the arcs in
-its queue, after every thousand arcs, and router2 the wires that several nets want, after every
-pass. The watchdog counts those lines and never seconds, so a slow machine or a large design
-changes nothing, and a build always ends in the same way.
+The static placer goes on for ever if block RAMs stay on top of one another, as they do with a few
+seeds. Neither of nextpnr's routers ever gives up either. Each logs how much is left to do: router1
+the arcs in its queue, after every thousand arcs, and router2 the wires that several nets want,
+after every pass. The watchdog counts those lines and never seconds, so a slow machine or a large
+design changes nothing, and a build always ends in the same way.
 """
 
 import re
@@ -22,6 +23,12 @@ _STAGES = {
 _ROUTER1 = re.compile(r"Info: +\d+ \|[ \d]+\|[ \d-]+\| +(\d+)\|")
 _ROUTER2 = re.compile(r"Info: +iter=\d+ wires=\d+ overused=(\d+)")
 _GAIN = 0.01  # a new low counts as progress when it is this much below the last that did
+_STATIC = re.compile(r"Info: iter=(\d+) steplen")
+_MOST_ITERATIONS = 1000  # of the static placer, whose forces hardly grow after the first 600
+
+
+class PlacerStuck(ToolError):
+    """Another seed will most likely do."""
 
 
 class Watchdog:
@@ -32,7 +39,11 @@ class Watchdog:
         self._start_route()
 
     def read(self, line: str) -> None:
-        """Raises ``ToolError`` once the route has stalled."""
+        """Raises ``ToolError`` once the placer or the router has stalled."""
+        if (found := _STATIC.match(line)) and int(found[1]) > _MOST_ITERATIONS:
+            raise PlacerStuck(
+                f"the placer no longer converges: try another --seed (see {self._log})"
+            )
         if found := _ROUTER1.match(line):
             # Time to route every arc five times over, and at least 300,000 arcs.
             left = int(found[1])

@@ -9,6 +9,7 @@ import pytest
 
 from kyberhdl import _tools as tools
 from kyberhdl.cli._output import progress
+from kyberhdl.flow._routing import route
 from kyberhdl.flow._watchdog import Watchdog
 
 ARCS = "Info:       4000 |     1063       2936 |  469   531 | {:9}|       3.87      11.65|"
@@ -71,6 +72,23 @@ def test_a_route_that_is_slow_but_ends_is_left_alone(line, left):
 def test_a_stalled_route_is_stopped(line, start, stuck, within):
     with pytest.raises(tools.ToolError, match=r"no longer converges.*--seed.*top-nextpnr\.log"):
         follow(map(line.format, islice(chain(start, cycle(stuck)), within)))
+
+
+@pytest.mark.parametrize(("stuck", "tried"), [(0, [5]), (2, [5, 6, 7]), (3, [5, 6, 7])])
+def test_a_stuck_placer_gets_the_next_seed(stuck, tried, tmp_path, monkeypatch):
+    seeds = []
+
+    def nextpnr(tool, arguments, folder, *, log, watch):
+        seeds.append(int(arguments[arguments.index("--seed") + 1]))
+        for iteration in range(10_000 if len(seeds) <= stuck else 600):
+            watch(f"Info: iter={iteration} steplen=1.930507 a=752.651428")
+        raise tools.ToolError("it went on to route")
+
+    monkeypatch.delenv("KYBERHDL_RESULTS", raising=False)
+    monkeypatch.setattr(tools, "run", nextpnr)
+    with pytest.raises(tools.ToolError, match="another --seed" if stuck == 3 else "went on"):
+        route("ice40", [], tmp_path, mhz=12, seed=5, name="top", progress=lambda step: None)
+    assert seeds == tried
 
 
 def test_the_router_is_stopped_with_it(tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import json
 import re
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from ... import _tools as tools
 from .._routing import ROUTERS, check_router, route, with_defaults
@@ -25,9 +26,9 @@ def build_with_nextpnr(project: Project, chip: Chip, *, dsps: bool) -> None:
     tools.find(ROUTERS[family])
     files = project.prepare(chip)
     options, packer, last_steps = _commands(project, files["build_top.json"])
-    options = with_defaults(family, options, mhz=report.clock_mhz, seed=project.seed)
+    aims: Any = {"mhz": report.clock_mhz, "seed": project.seed}
     tools.find(packer[0])
-    check_router(family, options, folder)
+    check_router(family, with_defaults(family, options, **aims), folder)
 
     project.progress("Synthesising: with Yosys")
     command = device.synthesis(dsps=dsps)
@@ -36,7 +37,7 @@ def build_with_nextpnr(project: Project, chip: Chip, *, dsps: bool) -> None:
     report.check_fit(report.resources, report.capacity)
 
     try:
-        timing = route(family, options, folder, name="top", progress=project.progress)
+        timing = route(family, options, folder, name="top", progress=project.progress, **aims)
     except tools.ToolError:
         _check_packing(project)
         raise
