@@ -27,7 +27,7 @@ ROUTERS = {"ecp5": "nextpnr-ecp5", "ice40": "nextpnr-ice40", "gowin": "nextpnr-h
 _ROUTER_INPUTS = ("json", "lpf", "pcf", "cst")  # the netlist, and each family's constraints
 _REFERENCE_PART = ["--85k", "--package", "CABGA381", "--speed", "6"]
 _CLASSES = 20  # of path, that a report lists
-_SPARE_SEEDS = 2
+_SPARE_SEEDS = 4
 
 
 class _Registered(Block):

@@ -23,8 +23,8 @@ _STAGES = {
 _ROUTER1 = re.compile(r"Info: +\d+ \|[ \d]+\|[ \d-]+\| +(\d+)\|")
 _ROUTER2 = re.compile(r"Info: +iter=\d+ wires=\d+ overused=(\d+)")
 _GAIN = 0.01  # a new low counts as progress when it is this much below the last that did
-_STATIC = re.compile(r"Info: iter=(\d+) steplen")
-_MOST_ITERATIONS = 1000  # of the static placer, whose forces hardly grow after the first 600
+_STATIC = re.compile(r"Info: iter=\d+ steplen.* penalty=\[(\d+)")
+_MOST_PENALTY = 250  # for overlap. It grows with each iteration, and a placement needs 10 to 120
 
 
 class PlacerStuck(ToolError):
@@ -40,7 +40,7 @@ class Watchdog:
 
     def read(self, line: str) -> None:
         """Raises ``ToolError`` once the placer or the router has stalled."""
-        if (found := _STATIC.match(line)) and int(found[1]) > _MOST_ITERATIONS:
+        if (found := _STATIC.match(line)) and int(found[1]) > _MOST_PENALTY:
             raise PlacerStuck(
                 f"the placer no longer converges: try another --seed (see {self._log})"
             )

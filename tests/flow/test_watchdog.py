@@ -74,19 +74,19 @@ def test_a_stalled_route_is_stopped(line, start, stuck, within):
         follow(map(line.format, islice(chain(start, cycle(stuck)), within)))
 
 
-@pytest.mark.parametrize(("stuck", "tried"), [(0, [5]), (2, [5, 6, 7]), (3, [5, 6, 7])])
+@pytest.mark.parametrize(("stuck", "tried"), [(0, [5]), (2, [5, 6, 7]), (5, [5, 6, 7, 8, 9])])
 def test_a_stuck_placer_gets_the_next_seed(stuck, tried, tmp_path, monkeypatch):
     seeds = []
 
     def nextpnr(tool, arguments, folder, *, log, watch):
         seeds.append(int(arguments[arguments.index("--seed") + 1]))
-        for iteration in range(10_000 if len(seeds) <= stuck else 600):
-            watch(f"Info: iter={iteration} steplen=1.930507 a=752.651428")
+        for n in range(1000 if len(seeds) <= stuck else 120):
+            watch(f"Info: iter={500 + n} steplen=1.930507 a=752.651428 penalty=[{n}.97, {n}.97]")
         raise tools.ToolError("it went on to route")
 
     monkeypatch.delenv("KYBERHDL_RESULTS", raising=False)
     monkeypatch.setattr(tools, "run", nextpnr)
-    with pytest.raises(tools.ToolError, match="another --seed" if stuck == 3 else "went on"):
+    with pytest.raises(tools.ToolError, match="another --seed" if stuck == 5 else "went on"):
         route("ice40", [], tmp_path, mhz=12, seed=5, name="top", progress=lambda step: None)
     assert seeds == tried
 

@@ -154,11 +154,10 @@ class Store(Unit, ABC):
             ending = Signal(name=f"{name}_ending")  # the next word is the last of the run
             progress.append(written := Signal(self._count, name=f"{name}_chunks"))
 
-            m.d.comb += [
-                port.ready.eq(active & ~port_taken),
-                runs.o.ready.eq(~active | ending & fires(port)),
-            ]
-            m.d.sync += done.eq(runs.finished & ~active)
+            m.d.comb += port.ready.eq(active & ~port_taken)
+            next_run = ~active | ending & fires(port)
+            # The table steps a cycle late, which is in time for a run of two words.
+            m.d.sync += [runs.o.ready.eq(next_run & runs.o.valid), done.eq(runs.finished & ~active)]
             with m.If(active & port.valid & ~port_taken):
                 m.d.sync += [
                     stored.eq(port.payload),
@@ -168,7 +167,7 @@ class Store(Unit, ABC):
                 ]
                 with m.If(word.all()):
                     m.d.sync += [at.eq(at + 1), written.eq(written + 1)]
-            with m.If(runs.o.ready):
+            with m.If(next_run):
                 m.d.sync += [
                     active.eq(runs.o.valid),
                     at.eq(runs.o.payload.start),

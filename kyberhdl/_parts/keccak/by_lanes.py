@@ -11,7 +11,7 @@ from ...memory import in_reset
 from ...stream import Stream, fires, has_room, message, packet, stream_in, stream_out
 from ...stream._choice import select
 from .functions import COMMAND, DIGEST_BYTES, RATE_BYTES, Function, is_shake, with_suffix
-from .permutation import LANE_BITS, ROUNDS, count_rounds, keccak_round, new_state, split
+from .permutation import LANE_BITS, ROUNDS, StateFlag, count_rounds, keccak_round, new_state, split
 
 OUTER_LANES = max(RATE_BYTES.values()) // 8
 
@@ -202,20 +202,23 @@ class RingState(LaneState):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         state = new_state()
-        permuting = Signal()
-        round_number, constant = count_rounds(m, step=permuting)
+        permuting = StateFlag(m, "permuting", whole=True)
+        round_number, constant = count_rounds(m, step=permuting.now)
         permuted = keccak_round(m, state, constant)
         stepped = [*state[1:OUTER_LANES], state[0] ^ self.i.payload.data]
-        m.d.comb += [self.i.ready.eq(~permuting), self.lane.eq(state[0])]
+        m.d.comb += [self.i.ready.eq(~permuting.now), self.lane.eq(state[0])]
 
-        with m.If(permuting | self.i.valid):
-            for lane, new, neighbour in zip(state, permuted, stepped):
-                m.d.sync += lane.eq(Mux(permuting, new, neighbour))
-        with m.If(permuting):
-            m.d.sync += [lane.eq(new) for lane, new in list(zip(state, permuted))[OUTER_LANES:]]
-            m.d.sync += permuting.eq(round_number != ROUNDS - 1)
+        with m.If(permuting.now):
+            m.d.comb += permuting.next.eq(round_number != ROUNDS - 1)
         with m.Else():
-            m.d.sync += permuting.eq(self.i.valid & self.i.payload.last)
+            m.d.comb += permuting.next.eq(self.i.valid & self.i.payload.last)
+
+        [takes_round] = permuting.copies
+        with m.If(permuting.now | self.i.valid):
+            for lane, new, neighbour in zip(state, permuted, stepped):
+                m.d.sync += lane.eq(Mux(takes_round, new, neighbour))
+        with m.If(takes_round):
+            m.d.sync += [lane.eq(new) for lane, new in list(zip(state, permuted))[OUTER_LANES:]]
         with m.If(in_reset(m)):
             m.d.sync += [lane.eq(0) for lane in state]
         return m
