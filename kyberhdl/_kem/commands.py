@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from amaranth import Module, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 
 from .._protocol import INPUTS, REFUSAL, Op, packet_bytes
 from ..params import ML_KEM_768
 from ..stream import Stream, fires
+
+_COMPARED = 16  # bits for each flag: a whole word would not fit into a cycle
 
 
 def uses(op: Value, *ports: str) -> Value:
@@ -31,11 +33,11 @@ def follow_command(m: Module, core: Any) -> tuple[Signal, dict[str, Signal]]:
 def is_refusal(m: Module, port: Stream, width: int, *, restart: Value) -> Value:
     """Whether the words of ``width`` bits that ``port`` took since ``restart`` are ``REFUSAL``."""
     count = Signal(8 * len(REFUSAL) // width + 1, name="refusal_count")  # a 1 that moves up
-    is_alike = Signal(name="is_refusal")  # so far. A seed is longer, so it leaves a 0 here
-    word = int.from_bytes(REFUSAL[: width // 8], "little")
+    differs = port.payload.data[:width] ^ int.from_bytes(REFUSAL[: width // 8], "little")
+    matches = Cat(differs[n : n + _COMPARED] == 0 for n in range(0, width, _COMPARED))
+    is_alike = Signal(len(matches), name="is_refusal")  # so far. A seed is longer, and leaves zeros
     with m.If(restart):
-        m.d.sync += [count.eq(1), is_alike.eq(1)]
+        m.d.sync += [count.eq(1), is_alike.eq(~0)]
     with m.Elif(fires(port)):
-        continues = is_alike & ~count[-1] & (port.payload.data[:width] == word)
-        m.d.sync += [count.eq(count << 1), is_alike.eq(continues)]
-    return count[-1] & is_alike
+        m.d.sync += [count.eq(count << 1), is_alike.eq(Mux(count[-1], 0, is_alike & matches))]
+    return count[-1] & is_alike.all()

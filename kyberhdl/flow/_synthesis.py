@@ -25,6 +25,14 @@ _ECP5_MAPPING = "+&scorr;&sweep;&dc2;&dch,-f,-r;&if,-W,900,-t;&mfs"
 _OWN_LUTS = "setattr -mod -set keep_hierarchy 1 a:own_luts %m"
 # Where the part has no LUT RAM, Yosys would stop at a memory that asks for it.
 _NO_LUT_RAM = "setattr -unset ram_style a:ram_style=distributed"
+# A block RAM of an ECP5 can use its output register only if no multiplexer follows it. So each of
+# the library's deep memories is cut into narrow blocks that have its whole depth, even where that
+# takes more of them. Yosys does so once it is told that a block costs next to nothing.
+_CHEAP_BLOCKS = "cheap-blocks.txt"
+_DEEP_MEMORIES = "a:no_rw_check r:SIZE>512 %i a:ram_style=distributed %d"
+_ECP5_MEMORIES = (
+    f"synth_ecp5 -top top -run :map_ram; memory_libmap -lib {_CHEAP_BLOCKS} {_DEEP_MEMORIES}"
+)
 
 
 def ice40_command(*, dsps: bool = True, spram: bool = True) -> str:
@@ -55,11 +63,12 @@ def gowin_command(*, series: str = "gw1n", dsps: bool = True, lut_ram: bool = Tr
 _COMMANDS = {
     "xc7": "synth_xilinx -family xc7 -flatten -noiopad -noclkbuf",
     # Wide LUTs more than double Keccak, and leave it unroutable.
-    "ecp5": f"{_OWN_LUTS}; scratchpad -set abc9.script {_ECP5_MAPPING}; synth_ecp5 -nowidelut",
+    "ecp5": f"{_OWN_LUTS}; {_ECP5_MEMORIES}; scratchpad -set abc9.script {_ECP5_MAPPING}; "
+    "synth_ecp5 -nowidelut",
     "ice40": ice40_command(),
     "gowin": f"{gowin_command()} -noiopads",
 }
-_FIRST_STEP = {"ice40": "map_ram"}
+_FIRST_STEP = {"ice40": "map_ram", "ecp5": "map_ram"}
 FAMILIES = tuple(_COMMANDS)
 
 # For each resource, how much of it a cell takes: the first pattern that matches its type.
@@ -146,6 +155,9 @@ def synthesise(
     """
     folder.mkdir(parents=True, exist_ok=True)
     tools.write(folder / f"{name}.il", _without_brackets(source))
+    if family == "ecp5":
+        blocks = tools.read(tools.yosys_data() / "lattice" / "brams_16kd.txt")
+        tools.write(folder / _CHEAP_BLOCKS, re.sub(r"cost \d+", "cost 1", blocks))
     commands = [
         # On iCE40 this warning means that a multiplier was dropped from the netlist.
         'logger -werror "Driver-driver conflict"',

@@ -5,14 +5,14 @@ from typing import Any
 from amaranth import Module
 from amaranth.lib import wiring
 
-from ...stream import Gearbox, HalfRateBuffer, SkidBuffer, Stream, stream_in
+from ...stream import Gearbox, Stream, stream_in
 from ..profile import Plan
 from ..program.addresses import Channel
 from ..program.steps import Receive
 from .operands import Operands
 from .output import Output
 from .results import Results
-from .unit import Unit, connect
+from .unit import Unit
 
 _INPUT = Channel("input_words", lambda step: step.into if isinstance(step, Receive) else [])
 
@@ -30,10 +30,8 @@ class Input(Unit):
         m = Module()
         m.submodules.gearbox = gearbox = Gearbox(i_width=self.plan.width, o_width=self.plan.word)
         wiring.connect(m, wiring.flipped(self.received), gearbox.i)
-        # The store's choice of a writer takes a whole cycle, and must not reach the core's ports.
-        kind = HalfRateBuffer if self.plan.word > self.plan.width else SkidBuffer
-        m.submodules.words = words = kind(self.plan.word)
-        connect(m, gearbox.o, words.i, words.o, wiring.flipped(self.input_words))
+        words = self.cut_from_port(m, "words", gearbox.o)
+        wiring.connect(m, words, wiring.flipped(self.input_words))
         return m
 
 

@@ -12,7 +12,7 @@ from ...stream._delay import copy_of_reset
 from ..profile import Plan
 from ..program.tables import RUN
 from .redundancy import HeldTwice
-from .unit import Unit, wire
+from .unit import Unit, wire, without
 from .wiper import WIPE, Wiper
 
 
@@ -78,35 +78,35 @@ class Machine(Block):
         outcome, guards = _Outcome(), [HeldTwice(), HeldTwice("finished")]
         m.submodules.wiper, m.submodules.outcome = map(HeldTwice.around, guards, (wiper, outcome))
 
-        copies = []
+        copies, wired = [], []
         for name, unit in units.items():
             reset = copy_of_reset(m, wiper.wiping_next, name=name)
-            command = self._copy_command(m, name, reset)
-            m.d.comb += Cat(unit.run.op, unit.run.k).eq(command)
+            m.d.comb += unit.run.eq(self._copy_of_run(m, name, reset))
             if _is_guarded(unit):
                 guards.append(guard := HeldTwice(unit.guarded_control, unit.guarded_registers))
                 m.submodules[name] = guard.around(unit, reset)
-                copies.append(Cat(reset, command))
             else:
                 m.submodules[name] = ResetInserter(reset)(unit)
+            copies.append(Cat(reset, unit.run))
+            wired.append(without(unit, "run"))
 
-        # A guarded unit that was reset alone, or ran another program, would not notice by itself.
-        expected = Cat(wiper.wiping, self._copy_command(m, "expected", wiper.wiping))
+        # A unit that was reset alone, or ran another program, would not notice by itself.
+        expected = Cat(wiper.wiping, self._copy_of_run(m, "expected", wiper.wiping))
         astray = Signal(len(copies))
         check: Any = HeldTwice.signature.create(path=("copies",))
         m.d.sync += [
             astray.eq(Cat(copy != expected for copy in copies)),
             check.damaged.eq(astray.any()),
         ]
-        parts = (wiper, outcome, *units.values(), *guards, check)
-        wire(m, wiring.flipped(self), *parts, optional={"bad_random", "zeroizing", "sending"})
+        parts = (without(wiring.flipped(self), "run"), wiper, outcome, *wired, *guards, check)
+        wire(m, *parts, optional={"bad_random", "zeroizing", "sending"})
         return m
 
-    def _copy_command(self, m: Module, name: str, reset: Signal) -> Value:
-        """The op and k are known a cycle before the program runs, so they can be copied too."""
-        op, k = Signal(3, name=f"{name}_op"), Signal(3, name=f"{name}_k")
-        m.d.sync += Cat(op, k).eq(Mux(reset, 0, Cat(self.run.op, self.run.k)))
-        return Cat(op, k)
+    def _copy_of_run(self, m: Module, name: str, reset: Signal) -> Value:
+        """``run``, a cycle later, for one unit: one net to all tables would limit the clock."""
+        copy = Signal(RUN.size, name=f"{name}_run")
+        m.d.sync += copy.eq(Mux(reset, 0, self.run))
+        return copy
 
 
 def _is_guarded(unit: Unit) -> bool:

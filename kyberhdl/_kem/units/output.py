@@ -7,7 +7,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ...stream import Gearbox, HalfRateBuffer, Stream, new_stream, packet, stream_in, stream_out
+from ...stream import Gearbox, Stream, new_stream, packet, stream_in, stream_out
 from ..profile import Plan
 from ..program.addresses import Channel
 from ..program.programs import Program
@@ -94,7 +94,7 @@ class Output(Unit):
         )
 
         chosen = new_stream(packet(self.plan.word), "chosen")
-        waiting = self.cut(m, "words", chosen, HalfRateBuffer)
+        waiting = self.cut_from_port(m, "words", chosen)
         wiring.connect(m, waiting, gearbox.i)
 
         # An action takes its packet, and then waits until the last word has left the gearbox.

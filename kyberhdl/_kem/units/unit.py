@@ -13,7 +13,15 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..._block import Block
-from ...stream import FixedSequence, SkidBuffer, Stream, packet, stream_in, stream_out
+from ...stream import (
+    FixedSequence,
+    HalfRateBuffer,
+    SkidBuffer,
+    Stream,
+    packet,
+    stream_in,
+    stream_out,
+)
 from ..profile import Plan
 from ..program.addresses import Channel
 from ..program.programs import Program
@@ -102,9 +110,18 @@ class Unit(Block):
         """``source``, which in a core with ``extra_registers`` first passes a ``buffer``."""
         if not self.plan.profile.extra_registers:
             return source
-        m.submodules[name] = added = buffer(source.payload.shape())
-        wiring.connect(m, source, added.i)
-        return added.o
+        return _behind(m, name, source, buffer)
+
+    def cut_from_port(self, m: Module, name: str, source: Stream) -> Stream:
+        """``source``, behind a buffer: no path may run between the store and a port of the core."""
+        is_slow = self.plan.width < self.plan.word
+        return _behind(m, name, source, HalfRateBuffer if is_slow else SkidBuffer)
+
+
+def _behind(m: Module, name: str, source: Stream, buffer: Any) -> Stream:
+    m.submodules[name] = added = buffer(source.payload.shape())
+    wiring.connect(m, source, added.i)
+    return added.o
 
 
 def word_layout(plan: Plan, channel: Channel) -> Any:
@@ -129,6 +146,13 @@ def renamed(interface: Any, **names: str) -> Any:
         signature=wiring.Signature({names.get(old, old): members[old] for old in members}),
         **{names.get(old, old): getattr(interface, old) for old in members},
     )
+
+
+def without(interface: Any, name: str) -> Any:
+    """``interface`` for ``wire``, less the port of that ``name``."""
+    members = {kept: each for kept, each in interface.signature.members.items() if kept != name}
+    ports = {kept: getattr(interface, kept) for kept in members}
+    return SimpleNamespace(signature=wiring.Signature(members), **ports)
 
 
 def wire(m: Module, *interfaces: Any, optional: Collection[str] = ()) -> None:

@@ -118,8 +118,14 @@ def _esp32_boot_pins(platform: Any) -> tuple[Any, ...]:
 
 
 _CROWDED_MHZ = 50  # a KEM crowds these parts of the slowest grade, so leave it a margin
-_MET_ON_ULX3S = {"kem-pipeline": 105, "kem-masked": 50}
-_MET_ON_ECPIX5 = {"kem-turbo": 137.5, "kem-fast": 125}
+_MET_ON_ULX3S = {
+    "kem-pipeline": 105,
+    "kem-turbo": 125,
+    "kem-fast": 125,
+    "kem-compact": 125,
+    "kem-masked": 100,
+}
+_MET_ON_ECPIX5 = {"kem-turbo": 160, "kem-fast": 125}
 _MET_ON_ICEBREAKER = {"kem-tiny": 24}
 
 _BOARDS = [
