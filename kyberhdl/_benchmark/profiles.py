@@ -64,7 +64,7 @@ _TRAITS = {
         sponges=1,
         multipliers=BUTTERFLIES,
         probes={
-            "Keccak": {"hasher.sponge.by_lanes.state.permuting": 1},
+            "Keccak": {"hasher.sponge.by_lanes.state.i__ready": 0},
             "Parse": _moving("hasher.sampler.parse.i"),
             "butterflies": {"datapath.engine.sequencer.go": 1},
             "product": _moving("rows.buffer.o"),

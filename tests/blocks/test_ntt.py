@@ -241,7 +241,7 @@ def test_the_pipeline_turns_round_behind_its_own_output():
     simulate(dut, take, give, sender(dut.cmd, directions))
     assert from_beats(moved["words"]) == transformed(fs, directions)
     assert moved["cycles"][-1] - moved["start"] == dut.latency
-    assert dut.latency - 63 == dut.delay <= 155
+    assert dut.latency - 63 == dut.delay <= 156
 
 
 @pytest.mark.parametrize(

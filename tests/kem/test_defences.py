@@ -102,7 +102,7 @@ def test_a_flip_of_the_comparison_gives_nothing_of_the_real_key(core, lead):
         ("machine.store.slot_offset", 0),
         ("machine.results.split.beat", 0),
         ("machine.output_reset", 0),
-        ("machine.store_run", 2),
+        ("machine.output_run", 2),
         ("machine.input_run", 0),
         ("machine.wiper.slot", 0),
         ("front.resident_0", 0),

@@ -61,7 +61,7 @@ CONTROL_NAMES = ADDRESS_NAMES | {
     },
     **{
         rf"\.(by_lanes|processor\.sponge)\.{name}": EVERY - PIPELINED
-        for name in ("index", "squeezing", r"state\.permuting", r"state\.port__addr")
+        for name in ("index", "squeezing", r"state\.permuting.*", r"state\.port__addr")
     },
     **{rf"\.sponge\.{name}": {"masked"} for name in ("position", "permuting", "beat")},
     **{rf"\.processor\.{name}": {"tiny"} for name in ("counter", "word_index")},
