@@ -42,6 +42,7 @@ ADDRESS_NAMES = {
     **dict.fromkeys([r"\.entry", r"\.w_addr"], WITH_UNITS),
     r"\.cmd__payload": ENGINES,
     r"\.just_read": {"fast"},
+    r"\.current_row\.(spare|o__payload)": {"turbo"},  # entries of a table
     **{rf"\.store\.write_\w+_{end}": WITH_UNITS for end in ("at", "final")},
     r"\.store\.read_\w+_chunk": WITH_UNITS,
     **{
