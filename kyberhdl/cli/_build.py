@@ -43,7 +43,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=str.lower,
         help="for a 7-series part; by default the first that is installed",
     )
-    parser.add_argument("--seed", type=int, help="of nextpnr's placer (default 1)")
+    parser.add_argument(
+        "--seed", type=int, help="of nextpnr's placer (default 1, or that of a core's own clock)"
+    )
     parser.add_argument(
         "--output-dir", type=Path, metavar="DIR", help="by default build/BOARD-DESIGN"
     )
@@ -71,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
             target,
             folder,
             clock_mhz=args.clock,
-            seed=1 if args.seed is None else args.seed,
+            seed=args.seed,
             progress=step,
             toolchain=args.toolchain,
         )

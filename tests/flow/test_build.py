@@ -9,6 +9,7 @@ from kyberhdl import _tools as tools
 from kyberhdl.flow.boards import BOARDS, _bitstream
 from kyberhdl.flow.boards._programming import program
 from kyberhdl.flow.boards._rates import plan_clock
+from kyberhdl.flow.boards._table import Met
 from kyberhdl.flow.boards._target import find_target
 from kyberhdl.flow.catalogue import DESIGNS
 from scripts.figures import Figures
@@ -65,11 +66,11 @@ def test_a_cores_default_clock_is_the_one_that_is_recorded_as_met():
     for name, entry in RECORDED.items():
         design, built = DESIGNS[name.split()[0]], entry["figures"]
         target = find_target(built["board"], built["variant"])
-        mhz = target.met_mhz(design) or target.default_mhz()
+        mhz, _ = target.met(design) or (target.default_mhz(), 1)
         assert built["fmax_mhz"] >= built["clock_mhz"] == pytest.approx(mhz, abs=0.01), name
         met[design.name, target.part.platform] = mhz
     for part in (part for board in BOARDS.values() for part in board.parts.values()):
-        assert all(met[design, part.platform] == mhz for design, mhz in part.met_mhz.items())
+        assert all(met[design, part.platform] == mhz for design, (mhz, _) in part.met.items())
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,17 @@ def test_a_cores_default_clock_is_the_one_that_is_recorded_as_met():
 def test_only_the_recorded_core_gets_the_recorded_clock(words, mhz, tmp_path, monkeypatch):
     monkeypatch.setattr(_bitstream, "build_with_nextpnr", lambda *args, **_: None)
     assert build(f"--board icebreaker {words}", tmp_path)[1]["clock_mhz"] == mhz
+
+
+@pytest.mark.parametrize(
+    ("words", "seed"), [("", 7), ("--seed 3", 3), ("--clock 18", 1), ("--set key_slots=2", 1)]
+)
+def test_the_recorded_seed_goes_with_the_recorded_clock(words, seed, tmp_path, monkeypatch):
+    seeds = []
+    monkeypatch.setitem(BOARDS["icebreaker"].parts["UP5K"].met, "kem-tiny", Met(24, seed=7))
+    monkeypatch.setattr(_bitstream, "build_with_nextpnr", lambda p, *_, **__: seeds.append(p.seed))
+    build(f"--board icebreaker {words}", tmp_path)
+    assert seeds == [seed]
 
 
 def test_ice40_from_the_source_to_the_board(tmp_path, install):

@@ -20,7 +20,7 @@ from kyberhdl.flow.boards._target import find_target
 from ..support.builds import build
 from ..support.program import kyberhdl
 
-ULX3S_MHZ = BOARDS["ulx3s"].parts["85F"].met_mhz.get("kem-fast", 100)
+ULX3S_MHZ = BOARDS["ulx3s"].parts["85F"].met["kem-fast"].mhz
 COUNTER = "tests.support.builds:Counter"
 MINE = """
     from amaranth.build import Attrs, Clock, DiffPairs, Pins, PinsN, Resource, Subsignal

@@ -27,23 +27,30 @@ def build(
     folder: Path,
     *,
     clock_mhz: float | None = None,
-    seed: int = 1,
+    seed: int | None = None,
     progress: Callable[[str], object] = lambda step: None,
     toolchain: str | None = None,
 ) -> Report:
     """Synthesise, place and route ``design`` with its self test, and write ``report.json``.
 
+    With no ``clock_mhz``, a core gets the clock that it has met on this board, and that build's
+    ``seed``.
+
     A wrong argument raises ``ValueError`` before anything is written. If the build itself fails,
     the report has an ``error`` and the folder no bitstream. ``toolchain`` is for a 7-series part:
     ``"vivado"`` or ``"openxc7"``, and by default the first of them that is installed.
     """
+    met = target.met(design) if clock_mhz is None else None
+    if met:
+        clock_mhz = met.mhz
+    if seed is None:
+        seed = met.seed if met else 1
     check_option("seed", seed, range(2**31))
     device, is_xilinx = target.device, target.device.family == "xc7"
     if toolchain is not None and not is_xilinx:
         raise ValueError(
             f"only a 7-series part has a choice of toolchain, and {device.name} is none"
         )
-    clock_mhz = target.met_mhz(design) if clock_mhz is None else clock_mhz
     mhz = target.default_mhz() if clock_mhz is None else clock_mhz
     # A counter works on every part, where a PLL depends on the oscillator's pin.
     divided = clock_mhz is None and target.part.default_mhz is None and not is_xilinx

@@ -3,11 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..._tools import ToolError
 from ...errors import check_option
 from ._devices import capacity_of
+
+
+class Met(NamedTuple):
+    """A clock that a core has met, and the placer's seed with which it did."""
+
+    mhz: float
+    seed: int = 1
 
 
 @dataclass(frozen=True)
@@ -28,9 +35,9 @@ class Part:
         The board's name to openFPGALoader, where the platform would load it in another way.
     vivado : str or None
         Its name to Vivado, where the platform has that wrong.
-    met_mhz : mapping
-        The highest clock that each core has met here, where that is not the default one. The
-        builds are those of ``docs/figures.json``.
+    met : mapping
+        For each core, the highest clock that it has met here, where that is not the default one
+        with the first seed. The builds are those of ``docs/figures.json``.
     """
 
     platform: str
@@ -39,7 +46,7 @@ class Part:
     default_mhz: float | None = None
     loader: str | None = None
     vivado: str | None = None
-    met_mhz: Mapping[str, float] = field(default_factory=dict)
+    met: Mapping[str, Met] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -119,14 +126,14 @@ def _esp32_boot_pins(platform: Any) -> tuple[Any, ...]:
 
 _CROWDED_MHZ = 50  # a KEM crowds these parts of the slowest grade, so leave it a margin
 _MET_ON_ULX3S = {
-    "kem-pipeline": 105,
-    "kem-turbo": 125,
-    "kem-fast": 125,
-    "kem-compact": 125,
-    "kem-masked": 100,
+    "kem-pipeline": Met(105),
+    "kem-turbo": Met(125),
+    "kem-fast": Met(125),
+    "kem-compact": Met(125),
+    "kem-masked": Met(100),
 }
-_MET_ON_ECPIX5 = {"kem-turbo": 160, "kem-fast": 125}
-_MET_ON_ICEBREAKER = {"kem-tiny": 24}
+_MET_ON_ECPIX5 = {"kem-turbo": Met(160, seed=2), "kem-fast": Met(125)}
+_MET_ON_ICEBREAKER = {"kem-tiny": Met(24)}
 
 _BOARDS = [
     Board(
@@ -144,7 +151,7 @@ _BOARDS = [
         "ulx3s",
         "ecp5",
         {
-            "85F": _part("ULX3S_85F_Platform", "LFE5U-85F", default_mhz=100, met_mhz=_MET_ON_ULX3S),
+            "85F": _part("ULX3S_85F_Platform", "LFE5U-85F", default_mhz=100, met=_MET_ON_ULX3S),
             "45F": _part("ULX3S_45F_Platform", "LFE5U-45F", default_mhz=_CROWDED_MHZ),
             "25F": _part("ULX3S_25F_Platform", "LFE5U-25F", default_mhz=_CROWDED_MHZ),
             "12F": _part("ULX3S_12F_Platform", "LFE5U-12F", default_mhz=_CROWDED_MHZ),
@@ -156,13 +163,11 @@ _BOARDS = [
         "ecpix5",
         "ecp5",
         {
-            "85F": _part(
-                "ECPIX585Platform", "LFE5UM5G-85F", met_mhz=_MET_ON_ECPIX5, loader="ecpix5"
-            ),
+            "85F": _part("ECPIX585Platform", "LFE5UM5G-85F", met=_MET_ON_ECPIX5, loader="ecpix5"),
             "45F": _part("ECPIX545Platform", "LFE5UM5G-45F", loader="ecpix5"),
             # Revision 3 has an FT4232 in place of the FT2232.
             "85F-R03": _part(
-                "ECPIX585Platform", "LFE5UM5G-85F", met_mhz=_MET_ON_ECPIX5, loader="ecpix5_r03"
+                "ECPIX585Platform", "LFE5UM5G-85F", met=_MET_ON_ECPIX5, loader="ecpix5_r03"
             ),
             "45F-R03": _part("ECPIX545Platform", "LFE5UM5G-45F", loader="ecpix5_r03"),
         },
@@ -180,7 +185,7 @@ _BOARDS = [
     Board(
         "icebreaker",
         "ice40",
-        {"UP5K": _part("ICEBreakerPlatform", "iCE40UP5K", met_mhz=_MET_ON_ICEBREAKER)},
+        {"UP5K": _part("ICEBreakerPlatform", "iCE40UP5K", met=_MET_ON_ICEBREAKER)},
         programmer="iceprog",
         leds=_first_two_leds,
         design="kem-tiny",

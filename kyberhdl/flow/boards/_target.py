@@ -13,7 +13,7 @@ from amaranth.build import Platform
 from ..catalogue import DESIGNS, Design
 from ..catalogue._own import load_object, placed
 from ._devices import Device, device_of
-from ._table import BOARDS, Board, Part
+from ._table import BOARDS, Board, Met, Part
 
 # A faster oscillator is divided by default: each family's default core meets this with a margin.
 _SAFE_MHZ = {"xc7": 100, "ecp5": 100, "ice40": 25, "gowin": 50}
@@ -54,12 +54,12 @@ class Target:
         limit = limit or _SAFE_MHZ[self.board.family]
         return self.part.default_mhz or self.oscillator_mhz / ceil(self.oscillator_mhz / limit)
 
-    def met_mhz(self, design: Design) -> float | None:
+    def met(self, design: Design) -> Met | None:
         """The clock that a core has met here. With other options, no more than the default one."""
-        mhz = self.part.met_mhz.get(design.name)
-        if mhz is None or design.shown() == DESIGNS[design.name].shown():
-            return mhz
-        return mhz if mhz < self.default_mhz() else None
+        met = self.part.met.get(design.name)
+        if met is None or design.shown() == DESIGNS[design.name].shown():
+            return met
+        return Met(met.mhz) if met.mhz < self.default_mhz() else None
 
 
 def find_target(name: str, variant: str | None = None) -> Target:
