@@ -4,6 +4,7 @@ import pytest
 
 from kyberhdl.flow import area
 from kyberhdl.flow.catalogue import DESIGNS
+from kyberhdl.memory import RAM
 from scripts.figures import Figures
 
 from ..support.builds import larger
@@ -80,6 +81,13 @@ def test_no_design_outgrows_its_recorded_area(name, part, tmp_path):
 def test_dsps_and_block_rams(name, family, dsps, rams, tmp_path):
     found = area(DESIGNS[name].create(), family, tmp_path)
     assert (found["dsp"], found["ebr"]) == (dsps, rams)
+
+
+@pytest.mark.parametrize(("depth", "rams"), [(512, 1), (2304, 9)])
+def test_an_ecp5_reads_a_deep_memory_through_no_multiplexer(depth, rams, tmp_path):
+    """Five blocks of 512 words would hold the deeper one, behind a multiplexer of 36 bits."""
+    found = area(RAM(36, depth=depth, wipe=False), "ecp5", tmp_path)
+    assert found["ebr"] == rams and found["lut4"] < 36
 
 
 def test_gowins_cells_are_counted(tmp_path):
