@@ -127,7 +127,7 @@ def _esp32_boot_pins(platform: Any) -> tuple[Any, ...]:
 _CROWDED_MHZ = 50  # a KEM crowds these parts of the slowest grade, so leave it a margin
 _MET_ON_ULX3S = {
     "kem-pipeline": Met(105),
-    "kem-turbo": Met(125, seed=2),
+    "kem-turbo": Met(110),
     "kem-fast": Met(125),
     "kem-compact": Met(125),
     "kem-masked": Met(85),
