@@ -187,7 +187,7 @@ class Outlet(ShareUnit):
         # Only DECAPS has a verdict. Elsewhere both channels read one value, and the choice is 1.
         select = self.gadget(m, "select", masked.MaskedSelect(width=SHARE_BITS), "choice")
         link(m, self.outgoing, select.a)
-        link(m, self.other, select.b)
+        buffer(m, "others", self.other, select.b)
         has_choice = packets.o.valid & (self.verdict.valid | ~entry.by_verdict)
         m.d.comb += [
             select.choice.valid.eq(has_choice & may_join),
