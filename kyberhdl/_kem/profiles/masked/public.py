@@ -1,6 +1,7 @@
 """The public side, which holds no secret: the compact core's units, and two of its own."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Value
@@ -32,8 +33,10 @@ _PORTS = ("o", "accepted", "bad_key", "malformed", "rho_shares", "published", "u
 def public_side(plan: Plan, clients: Sequence[Unit]) -> tuple[Unit, Extent]:
     """The public side as one unit, and its store's extent. That store serves ``clients`` too."""
     public = public_plan(plan)
+    # The hasher's queue also serves the secret side, so the sponge's `ready` must not reach it.
+    buffered = replace(public, profile=replace(public.profile, extra_registers=True))
     units: dict[str, Unit] = {
-        "hasher": MatrixHasher(public, Sponge(width=plan.word, architecture="inplace")),
+        "hasher": MatrixHasher(buffered, Sponge(width=plan.word, architecture="inplace")),
         "ciphertext": _Ciphertext(plan),
         "results": Results(public),
         "rows": Rows(public),
