@@ -106,7 +106,7 @@ class Intake(ShareUnit):
         m.submodules.public = public = masked.Join(width=SHARE_BITS)
         link(m, split.o[_BOOLEAN], self.seeds)
         link(m, split.o[_PUBLIC], public.i)
-        link(m, public.o, self.input_words)
+        buffer(m, "joined", public.o, self.input_words)
         if any(way == _ARITHMETIC for each in plan.programs for way, _ in _received(each)):
             self._decode_key(m, split.o[_ARITHMETIC])
         return m

@@ -25,7 +25,7 @@ from ...units.unit import Extent, Unit
 from .arithmetic import BOUNDS
 from .places import SHARE_BITS, channel, public_plan
 from .store import STORE_PORTS
-from .unit import BEAT, WORD, Group, add_switch
+from .unit import BEAT, WORD, Group, add_switch, buffer
 
 _PORTS = ("o", "accepted", "bad_key", "malformed", "rho_shares", "published", "unpacked", "bounds")
 
@@ -72,7 +72,7 @@ class _Joins(Unit):
         m.submodules.seed = seed = Join(width=SHARE_BITS)
         m.submodules.samples = samples = Join(lanes=self.plan.lanes)
         link(m, self.rho_shares, seed.i)
-        link(m, seed.o, self.rho)
+        buffer(m, "joined", seed.o, self.rho)
         link(m, self.published, samples.i)
         link(m, samples.o, self.result)
         return m
