@@ -52,8 +52,8 @@ FAULTS = [
     Fault(
         "two shares through one register",
         "_kem/profiles/masked/hasher.py",
-        '        buffer(m, "digests", split.o[_SECRET], self.digest)\n',
-        '        buffer(m, "digests", split.o[_SECRET], self.digest)\n'
+        "        link(m, split.o[_SECRET], self.digest)\n",
+        "        link(m, split.o[_SECRET], self.digest)\n"
         "        from ....masked._gadget import Signal, hold\n"
         "        m.d.sync += (odd := Signal()).eq(~odd & sponge.o.valid)\n"
         "        word = hold(m, ~odd, sponge.o.payload, 'word')\n"

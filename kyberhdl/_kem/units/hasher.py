@@ -228,15 +228,14 @@ class MatrixHasher(Unit):
         m.submodules.feeder = ResetInserter(sampler.flush)(feeder)
         jobs = self.play(m, "jobs", JOB, _jobs).o
         job, entry = jobs.payload, sampler.request.payload
-        stored = self.cut(m, "stored", flipped(self.message))
         wiring.connect(m, sampler.o, flipped(self.matrix))
         connect(m, feeder.cmd, sponge.cmd, feeder.o, sponge.i)
         m.d.comb += [
             sampler.active.eq(jobs.valid & job.matrix),
             sampler.transposed.eq(job.transposed),
             sampler.k.eq(self.run.k),
-            sampler.rho.valid.eq(stored.valid),
-            sampler.rho.payload.eq(stored.payload),
+            sampler.rho.valid.eq(self.message.valid),
+            sampler.rho.payload.eq(self.message.payload),
             sponge.stop.eq(sampler.stop),
         ]
 
@@ -269,14 +268,14 @@ class MatrixHasher(Unit):
                 body.valid.eq(sampler.seed.valid),
                 body.payload.eq(sampler.seed.payload),
                 sampler.seed.ready.eq(body.ready),
-                stored.ready.eq(sampler.rho.ready),
+                self.message.ready.eq(sampler.rho.ready),
                 jobs.ready.eq(sampler.finished),
             ]
         with m.Else():
             m.d.comb += [
-                body.valid.eq(stored.valid),
-                body.payload.eq(stored.payload),
-                stored.ready.eq(body.ready),
+                body.valid.eq(self.message.valid),
+                body.payload.eq(self.message.payload),
+                self.message.ready.eq(body.ready),
                 jobs.ready.eq(asked.ready),
             ]
         return m

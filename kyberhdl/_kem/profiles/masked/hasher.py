@@ -91,6 +91,6 @@ class ShareHasher(ShareUnit):
         buffer(m, "absorbed", feeder.o, sponge.i, shares)
         split = self.counted_switch(m, "split", Split, WORD, 2, self._outputs)
         buffer(m, "squeezed", sponge.o, split.i)
-        buffer(m, "digests", split.o[_SECRET], self.digest)
+        link(m, split.o[_SECRET], self.digest)
         link(m, split.o[_PUBLIC], self.rho_shares)
         return m

@@ -106,7 +106,7 @@ class Intake(ShareUnit):
         m.submodules.public = public = masked.Join(width=SHARE_BITS)
         link(m, split.o[_BOOLEAN], self.seeds)
         link(m, split.o[_PUBLIC], public.i)
-        buffer(m, "joined", public.o, self.input_words)
+        link(m, public.o, self.input_words)
         if any(way == _ARITHMETIC for each in plan.programs for way, _ in _received(each)):
             self._decode_key(m, split.o[_ARITHMETIC])
         return m
@@ -187,7 +187,7 @@ class Outlet(ShareUnit):
         # Only DECAPS has a verdict. Elsewhere both channels read one value, and the choice is 1.
         select = self.gadget(m, "select", masked.MaskedSelect(width=SHARE_BITS), "choice")
         link(m, self.outgoing, select.a)
-        buffer(m, "others", self.other, select.b)
+        link(m, self.other, select.b)
         has_choice = packets.o.valid & (self.verdict.valid | ~entry.by_verdict)
         m.d.comb += [
             select.choice.valid.eq(has_choice & may_join),

@@ -1,7 +1,6 @@
 """The public side, which holds no secret: the compact core's units, and two of its own."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Value
@@ -25,7 +24,7 @@ from ...units.unit import Extent, Unit
 from .arithmetic import BOUNDS
 from .places import SHARE_BITS, channel, public_plan
 from .store import STORE_PORTS
-from .unit import BEAT, WORD, Group, add_switch, buffer
+from .unit import BEAT, WORD, Group, add_switch
 
 _PORTS = ("o", "accepted", "bad_key", "malformed", "rho_shares", "published", "unpacked", "bounds")
 
@@ -33,10 +32,8 @@ _PORTS = ("o", "accepted", "bad_key", "malformed", "rho_shares", "published", "u
 def public_side(plan: Plan, clients: Sequence[Unit]) -> tuple[Unit, Extent]:
     """The public side as one unit, and its store's extent. That store serves ``clients`` too."""
     public = public_plan(plan)
-    # The hasher's queue also serves the secret side, so the sponge's `ready` must not reach it.
-    buffered = replace(public, profile=replace(public.profile, extra_registers=True))
     units: dict[str, Unit] = {
-        "hasher": MatrixHasher(buffered, Sponge(width=plan.word, architecture="inplace")),
+        "hasher": MatrixHasher(public, Sponge(width=plan.word, architecture="inplace")),
         "ciphertext": _Ciphertext(plan),
         "results": Results(public),
         "rows": Rows(public),
@@ -72,7 +69,7 @@ class _Joins(Unit):
         m.submodules.seed = seed = Join(width=SHARE_BITS)
         m.submodules.samples = samples = Join(lanes=self.plan.lanes)
         link(m, self.rho_shares, seed.i)
-        buffer(m, "joined", seed.o, self.rho)
+        link(m, seed.o, self.rho)
         link(m, self.published, samples.i)
         link(m, samples.o, self.result)
         return m
