@@ -237,9 +237,10 @@ def upsets(figures: Figures) -> Table:
     yield ["`kyberhdl upsets`", "Aim", ">Flips", *(f">{title}" for title in columns)]
     for name, runs in UPSETS.items():
         for part, flags in runs.items():
+            command = f"`{name} {flags}`" + figures.mark(name, part)
             for n, (aim, counts) in enumerate(figures.get(name, part).items()):
                 sums = [sum(counts.get(key, 0) for key in keys) for keys in columns.values()]
-                yield [f"`{name} {flags}`" * (n == 0), aim, *map(_number, [sum(sums), *sums])]
+                yield [command * (n == 0), aim, *map(_number, [sum(sums), *sums])]
 
 
 def leakage(figures: Figures) -> Table:
