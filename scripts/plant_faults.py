@@ -18,9 +18,9 @@ from faults import FAULTS, Fault
 
 ROOT = Path(__file__).parent.parent
 _LEFT_OUT = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info")
-# How pytest reports a check that failed. A fault that Amaranth or the C compiler refuses, or that
-# breaks an import, would prove nothing.
-_BY_A_CHECK = r": (assert|AssertionError|Failed: DID NOT RAISE|\S*(Stream|SelfTest)Error)"
+# How pytest reports a check that failed, or a core that gave a bad status. A fault that Amaranth or
+# the C compiler refuses, or that breaks an import, would prove nothing.
+_BY_A_CHECK = r": (assert|AssertionError|Failed: DID NOT RAISE|\S*(Stream|SelfTest|KEM)Error)"
 _REFUSED = r"(?m)^\S+\.(c|h|cc|cpp):\d+:\d+: (fatal )?error|SyntaxError"
 
 

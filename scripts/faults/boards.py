@@ -29,8 +29,8 @@ FAULTS = [
     Fault(
         "a core with other options gets the clock that only the recorded one has met",
         "flow/boards/_target.py",
-        "return mhz if mhz < self.default_mhz() else None",
-        "return mhz",
+        "return Met(met.mhz) if met.mhz < self.default_mhz() else None",
+        "return met",
         "flow/test_build.py only_the_recorded",
     ),
     Fault(

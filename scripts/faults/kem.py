@@ -11,7 +11,7 @@ FAULTS = [
         "the ciphertext comparison skips the last word",
         "_kem/units/output.py",
         "was_compared.eq(moves & action.compare)",
-        "was_compared.eq(moves & action.compare & ~self.outgoing.payload.last)",
+        "was_compared.eq(moves & action.compare & ~last)",
         _REJECTION,
     ),
     Fault(
