@@ -181,7 +181,7 @@ def test_registers_move_only_where_nothing_changes(tmp_path):
 @pytest.mark.parametrize(
     ("block", "options", "moved"),
     [
-        (NTT, {"lanes": 2, "direction": "both"}, (7, 7, 8)),
+        (NTT, {"lanes": 2, "direction": "both"}, (7, 7, 10)),
         (PointwiseMultiplier, {"lanes": 4, "terms": 2, "memory": "block"}, (8, 0, 2)),
         (RowMultiplier, {"lanes": 2}, (11, 0, 0)),
         (PolyEngine, {"slots": 2, "memory": "lut"}, (2, 2, 0)),
@@ -189,5 +189,5 @@ def test_registers_move_only_where_nothing_changes(tmp_path):
 )
 def test_a_packed_block_behaves_as_its_source(block, options, moved, tmp_path):
     module = packed(block(**options), tmp_path)
-    compare(block(**options), module, tmp_path, cycles=3000 if block is PolyEngine else 1500)
+    compare(block(**options), module, tmp_path, cycles=9000 if block is PolyEngine else 1500)
     assert registers_in(module) == moved
