@@ -237,7 +237,7 @@ FAULTS = [
         "the documented sequence hangs: the public packet must come first",
         "_kem/units/frontend.py",
         "port.ready.eq(self.received.ready | ~wanted)",
-        "port.ready.eq(self.received.ready & (self.i.valid | ~takes('i')) | ~wanted)",
+        "port.ready.eq(self.received.ready & (self.i.valid | ~uses(op, 'i')) | ~wanted)",
         "kem/test_protocol.py each_status and compact and not round3",
     ),
     Fault(
