@@ -87,7 +87,7 @@ class Spy(Unit):
         m, word, is_offered = Module(), self._seeds.payload, self._seeds.valid
         plain = word[:32] ^ word[32:]
         leaks = {
-            "plain": plain,
+            "plain": plain[4:],  # not the bits below, or their gates could be given its name
             "remasked": plain[0] ^ word[1],  # joined in logic alone
             "wide": Cat(plain[2], word[3:32].replicate(2)),  # one plain bit among masked ones
             "larger_sets": plain[3] & (self.run.k == 3),
