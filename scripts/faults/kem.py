@@ -201,7 +201,7 @@ FAULTS = [
         "_kem/units/frontend.py",
         "erases_all = wipe.start & wipe.erase & wipe.every_slot & ~self.wiping",
         "erases_all = Const(1)",
-        "kem/test_defences.py flipped_bit and compact",
+        "kem/test_defences.py during_a_wipe",
     ),
     Fault(
         "a memory's read register keeps a secret",

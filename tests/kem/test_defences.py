@@ -63,6 +63,23 @@ def test_a_key_with_a_flipped_bit_is_never_used(core, byte):
     assert_erased_until_reset(kem)
 
 
+def test_damage_during_a_wipe_erases_the_keys_too():
+    kem = simulated("compact")
+    good = exchange(kem.params[0])
+    for slot in range(kem.key_slots):
+        kem.keygen(good.seed, params=kem.params[0], slot=slot)
+    command = Op.DECAPS, 2, 0, {"i": good.c}
+    last_word = kem.command(*command).transfers["o_secret"][-1]
+    kem.offer(*command)
+    kem.bench.step(last_word + 30)
+    assert kem.bench.moved("status")[0] == [Status.OK]  # which does not wait for the wipe
+    assert kem.bench.state()["machine.wiper.wiping"]
+    flip(kem, "front.resident_0")
+    kem.bench.step(kem.core.description.timeout)  # with no command, which would start a wipe itself
+    assert not any(kem.bench[STORE])
+    assert_erased_until_reset(kem)
+
+
 def test_an_erased_word_is_not_taken_for_a_word_of_zeros():
     kem = simulated("compact")
     good = exchange(kem.params[0])
