@@ -158,7 +158,7 @@ FAULTS = [
         "bus/c/kyberhdl_private.h",
         "load_number(trailer + 4) != tag",
         "load_number(trailer + 4) > tag",
-        f"{_DRIVER} no_other_reply",
+        "bus/test_packet_helper.py no_other_reply",
     ),
     Fault(
         "the C driver for DMA leaves the engine running after a timeout",

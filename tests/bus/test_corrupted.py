@@ -14,11 +14,10 @@ from kyberhdl.sim._serial import SimulatedPort
 
 from ..kem.test_wrappers import CLOCKS, WIDTH, design
 from ..support.cores import exchange
-from ..support.driver import CDriver, command, say
+from ..support.driver import CDriver, command, dirty, say
 from ..support.registers import STATUS, Wishbone
 from ..support.stand_in import StandIn, public_for
 from .test_dma import System
-from .test_driver import dirty
 from .test_packet import TAG, Host, refusal, reply, request
 
 GOOD = exchange(ML_KEM_512)

@@ -13,11 +13,10 @@ from kyberhdl.testing import to_packet, to_words
 
 from ..support import reference
 from ..support.cores import exchange
-from ..support.driver import CDriver
+from ..support.driver import CDriver, dirty
 from ..support.leftovers import holders
 from ..support.registers import STATUS, Wishbone
 from ..support.stand_in import StandIn, StandInPool, key_for, public_for, sealed
-from .test_driver import dirty
 from .test_packet import ROUGH, Host, refusal, reply, request
 
 GOOD, OTHER = exchange(ML_KEM_512), exchange(ML_KEM_512, 1)

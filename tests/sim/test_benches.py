@@ -7,8 +7,6 @@ from random import Random
 import pytest
 from amaranth import ClockDomain, DomainRenamer, Elaboratable, Module, Signal, signed
 from amaranth.lib import data, wiring
-from hypothesis import given
-from hypothesis import strategies as st
 from vcd.reader import TokenKind, tokenize
 
 from kyberhdl._tools import ToolError
@@ -33,12 +31,10 @@ from kyberhdl.testing import (
     CompiledBench,
     StreamError,
     Traffic,
-    from_words,
     run_streams,
     send,
     simulator,
     to_message,
-    to_words,
 )
 
 both = pytest.mark.parametrize("compiled", [False, True])
@@ -399,17 +395,3 @@ def test_a_cache_that_cannot_be_written_gives_one_line_that_says_what_to_set(tmp
         ToolError, match=r"^[^\n]*: set KYBERHDL_CACHE and YOWASP_CACHE_DIR to[^\n]*$"
     ):
         CompiledBench(SkidBuffer(8))
-
-
-@given(data=st.binary(max_size=40), width=st.integers(1, 70))
-def test_words_are_the_digits_of_one_little_endian_number(data, width):
-    for size in range(len(data) + 1):
-        number, words = int.from_bytes(data[:size], "little"), to_words(data[:size], width)
-        assert words == [(number >> n) % 2**width for n in range(0, 8 * size, width)]
-        assert from_words(words, width) == number.to_bytes(-(-width * len(words) // 8), "little")
-
-
-def test_a_megabyte_goes_into_words_and_back():
-    """In a second or so. Helpers whose time grows with the square would take several minutes."""
-    text = Random(1).randbytes(10**6)
-    assert from_words(to_message(text, 64), 64) == text

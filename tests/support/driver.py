@@ -156,3 +156,8 @@ class CDriver:
 
 def offset_of(name):
     return REGISTERS[name].offset
+
+
+def dirty(*sizes):
+    """Buffers in which a byte that was never written shows."""
+    return [ctypes.create_string_buffer(b"x" * size, size) for size in sizes]
