@@ -17,6 +17,7 @@ from pathlib import Path
 from faults import FAULTS, Fault
 
 ROOT = Path(__file__).parent.parent
+_HANG = 1800  # seconds, after which a test is stopped: that is no catch
 _LEFT_OUT = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info")
 # How pytest reports a check that failed, or a core that gave a bad status. A fault that Amaranth or
 # the C compiler refuses, or that breaks an import, would prove nothing.
@@ -28,6 +29,7 @@ def run_tests(tests: str, slow: bool, folder: Path) -> subprocess.CompletedProce
     file, _, words = tests.partition(" ")
     command = [sys.executable, "-m", "pytest", "-x", "--tb=line", f"tests/{file}", "-k", words]
     command += ["-m", "slow"] * slow
+    command += ["-o", f"faulthandler_timeout={_HANG}", "-o", "faulthandler_exit_on_timeout=true"]
     environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
     return subprocess.run(
         command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"

@@ -21,7 +21,7 @@ from kyberhdl.flow.export._pins import pins_of
 from kyberhdl.flow.export._verilog import Export
 from kyberhdl.kem import KEM
 from kyberhdl.params import ML_KEM_512
-from kyberhdl.testing import BusMaster
+from kyberhdl.testing import BusMaster, StreamError
 
 from .registers import Wishbone
 from .verilog import tool
@@ -136,9 +136,10 @@ class StandInKernel:
             return -self.errors[kind].pop()
         if kind == "P":
             if self.is_wired and not self._is_masked and not self._is_readable:
-                self.master.bench.run(until="irq", patience=100_000)
-                self._is_masked = self._is_readable = True
-                self.interrupts += 1
+                with suppress(StreamError):  # with no interrupt, the poll times out
+                    self.master.bench.run(until="irq", patience=100_000)
+                    self._is_masked = self._is_readable = True
+                    self.interrupts += 1
             return int(self._is_readable and bool(value & select.POLLIN))
         if size != 4:
             return -errno.EINVAL
