@@ -71,10 +71,10 @@ FAULTS = [
         _TURBO,
     ),
     Fault(
-        "turbo's brief wipe leaves products in their queue",
-        "_kem/profiles/turbo/products.py",
-        "brief_wipe_cycles=memory_wipe(brief)",
-        "brief_wipe_cycles=memory_wipe(plan.beats) // 2",
+        "turbo's brief wipe ends before its queues are clear",
+        "_kem/units/machine.py",
+        "brief_cycles=max(unit.brief_wipe_cycles for unit in units.values())",
+        "brief_cycles=max(unit.brief_wipe_cycles for unit in units.values()) // 2",
         "kem/test_secrets.py outlast_a_command and turbo and not round3",
     ),
     Fault(

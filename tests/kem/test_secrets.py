@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from kyberhdl import model
 from kyberhdl.kem import Op, Status
 from kyberhdl.sim import Traffic
 from kyberhdl.testing import to_words
@@ -79,6 +80,8 @@ MATRIX = re.compile(
     r"machine\.(public\.)?hasher\.sampler\.(rho|queue\.ram|parse\.buffer\.bank_\d)\.cells"
     r"|machine\.matrix\.sampler_\d\..*|machine\.products\.column_\d\.cells"
 )
+# Turbo reads its store's copies even while it is idle.
+IDLE_READS = re.compile(r"machine\.store\.(ram_\d\.r_data|fetched\$\d+)")
 
 
 def left_over(pair, *excused):
@@ -92,6 +95,12 @@ def stored(kem):
         return store_words(kem)
     names = filter(STORES.fullmatch, kem.bench.state())
     return {word for name in names for word in store_contents(kem, name)}
+
+
+def idle_reads(kem):
+    """The words that an idle core has read from its store."""
+    names = filter(IDLE_READS.fullmatch, kem.bench.state())
+    return {kem.bench[name] % 2**kem.core._profile.word for name in names}
 
 
 def writable_memories(kem):
@@ -152,9 +161,12 @@ def test_only_keys_and_ciphertexts_outlast_a_command(core, whole):
                 reply = kem.command(op, params.k, 0, packets)
                 public = packets.get("i", b"") + reply.outputs.get("o", b"")
                 words.update(to_words(public, word))
-            assert left_over(pair, STORES) == set()
+            assert left_over(pair, STORES, IDLE_READS) == set()
             for kem, words in zip(pair, lasting):
-                assert stored(kem) <= words | set(to_words(kem.export_key(), word))
+                read, held, dk = idle_reads(kem), stored(kem), kem.export_key()
+                _, ek, _, _ = model.split_dk(params, dk)
+                assert read <= {0, *to_words(ek, word)}
+                assert held <= words | set(to_words(dk, word))
         for kem in pair:
             kem.zeroize()
         assert differences(*pair) == set()
