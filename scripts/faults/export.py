@@ -94,8 +94,8 @@ FAULTS = [
     Fault(
         "an ASIC's registers keep their initial values",
         "flow/export/_asic.py",
-        '"setattr -unset init w:*", ',
-        "",
+        "setattr -unset init w:*",
+        "opt_clean",
         _MEMORIES,
     ),
     Fault(
