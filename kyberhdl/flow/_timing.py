@@ -18,6 +18,7 @@ _RATE = re.compile(r"Max frequency for clock +'(.*)': ([\d.]+) MHz")
 _CROSSING = re.compile(r"Max delay (\w+edge \S+) +-> (\w+edge \S+?) *: ([\d.]+) ns")
 _CLOCK_STEPS = ("clk-skew", "clk-to-clk")
 _HOLD = re.compile(r"(\d+) Hold/min time violations")
+_HOLD_SLACK = re.compile(r"(?m)^Info: +hold +-?[\d.]+ +(-?[\d.]+) ")
 
 
 @dataclass(frozen=True)
@@ -96,8 +97,21 @@ def read_timing(log: str, netlist: Netlist) -> Timing | None:
         logic_ns=float(path["logic"]),
         routing_ns=float(path["routing"]),
         cells=sum(word == "Source" and kind != "setup" for kind, _, word, _ in steps[1:]),
-        hold_violations=sum(map(int, _HOLD.findall(log)[-1:])),
+        hold_violations=_hold_violations(log),
     )
+
+
+def _hold_violations(log: str) -> int:
+    """nextpnr's count, unless even the worst of those paths has slack.
+
+    Its count takes the clock's delay four times at some address pins of a Gowin block RAM
+    (YosysHQ/nextpnr#1803). The paths that it lists are summed correctly, and the worst is first.
+    """
+    counts = list(_HOLD.finditer(log))
+    if not counts:
+        return 0
+    worst = _HOLD_SLACK.search(log, counts[-1].end())
+    return 0 if worst and float(worst[1]) > 0 else int(counts[-1][1])
 
 
 def _signals(steps: Sequence[tuple[str, ...]], netlist: Netlist) -> list[tuple[str, float]]:

@@ -62,6 +62,13 @@ FAULTS = [
         "flow/test_arty.py gives_its_own_error",
     ),
     Fault(
+        "a false hold violation stops a build",
+        "flow/_timing.py",
+        "float(worst[1]) > 0",
+        "False",
+        "flow/test_arty.py whose_path_has_slack",
+    ),
+    Fault(
         "openXC7 is allowed DSPs unasked",
         "flow/boards/_openxc7.py",
         '" -nodsp" * (not dsps)',

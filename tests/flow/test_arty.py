@@ -233,7 +233,8 @@ def test_an_option_that_the_router_lacks_is_named_first(tmp_path, openxc7):
         ({"fails": True}, "openXC7 failed: ERROR: Failed to route arc 0", None),
         ({"stalls": True}, "no longer converges.* 5,[78]\\d0 wires overused: try another", None),
         ({"mhz": 95.5}, "misses its clock of 100", 95.5),
-        ({"hold": True}, "3 hold violations", 124.3),
+        ({"hold": -0.06}, "3 hold violations", 124.3),
+        ({"hold": 0}, "3 hold violations", 124.3),
         ({"ram_ns": 12.5}, "misses its clock of 100", 80),
     ],
 )
@@ -244,6 +245,11 @@ def test_a_route_that_fails_gives_its_own_error(
     result, report = build("--board arty_a7 --design fifo", tmp_path)
     assert re.search(message, result.complaint(1))
     assert (report["fmax_mhz"], report["bitstream"]) == (fmax, None)
+
+
+def test_a_hold_violation_whose_path_has_slack_is_none(tmp_path, openxc7, no_synthesis):
+    openxc7(hold=0.59)
+    assert build("--board arty_a7 --design fifo", tmp_path)[1]["bitstream"]
 
 
 def test_the_paths_from_a_block_ram_count(tmp_path, openxc7, no_synthesis):

@@ -143,16 +143,17 @@ def route(say, engine, scenario, target):
     path("cross-domain path '<async>' -> 'posedge clk'", 25, "pin", "pin")
     if ram_ns:
         path("cross-domain path 'posedge $PACKER_VCC_NET' -> 'posedge clk'", ram_ns, "ram", "data")
-    if scenario.get("hold"):
+    if (slack := scenario.get("hold")) is not None:
         say("Info: 3 Hold/min time violations (showing 10 worst paths):")
         say("ERROR: Hold/min time violation for clock 'posedge clk':")
+        say(f"Info:       hold -0.16 {slack:5.2f} Source ram.ADB12")
     level, verdict = ("Info", "PASS") if mhz > target else ("ERROR", "FAIL")
     say(f"{level}: Max frequency for clock   'clk': {mhz:.2f} MHz ({verdict} at {target:.2f} MHz)")
     say("Info: Max frequency for clock 'other': 500.00 MHz (PASS at 100.00 MHz)")
     say("Info: Max delay <async>                 -> posedge clk: 25.00 ns")
     if ram_ns:
         say(f"Info: Max delay posedge $PACKER_VCC_NET -> posedge clk: {ram_ns:.2f} ns")
-    return mhz > target and not scenario.get("hold")
+    return mhz > target and (slack is None or slack > 0)
 
 
 if __name__ == "__main__":
