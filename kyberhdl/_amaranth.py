@@ -6,7 +6,8 @@ from typing import Any
 
 from amaranth import Elaboratable, Signal
 from amaranth.hdl._ast import Assign as Assign
-from amaranth.hdl._ast import Switch, _StatementList
+from amaranth.hdl._ast import Switch as Switch
+from amaranth.hdl._ast import _StatementList
 from amaranth.hdl._ir import PortDirection as PortDirection
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.hdl._xfrm import FragmentTransformer as FragmentTransformer
@@ -66,10 +67,10 @@ def memory_writes(fragment: Any) -> Iterator[tuple[Any, Any]]:
         yield from memory_writes(inner)
 
 
-def registers_of(fragment: Any) -> list[tuple[Signal, int]]:
-    """Those that ``fragment`` itself loads in the ``sync`` domain, with masks of those bits."""
+def registers_of(fragment: Any, domain: str = "sync") -> list[tuple[Signal, int]]:
+    """Those that ``fragment`` itself loads in that ``domain``, with masks of those bits."""
     collector = LHSMaskCollector()
-    collector.visit_stmt(fragment.statements.get("sync", _StatementList()))
+    collector.visit_stmt(fragment.statements.get(domain, _StatementList()))
     return list(collector.lhs.items())
 
 

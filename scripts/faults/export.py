@@ -99,6 +99,13 @@ FAULTS = [
         _MEMORIES,
     ),
     Fault(
+        "an ASIC's sequences start as X",
+        "flow/export/_verilog.py",
+        "reset_sequences(fragment)",
+        "pass",
+        "flow/test_asic.py has_not_started",
+    ),
+    Fault(
         "a memory's read register is not wiped",
         "flow/export/_asic.py",
         'of_port("RD_SRST", port)',

@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from kyberhdl.flow.export import to_verilog
 from kyberhdl.memory import RAM, rom
+from kyberhdl.stream import FixedSequence
 
 from ..support.program import kyberhdl
 from ..support.verilog import lint, memories, tool
@@ -180,6 +181,23 @@ def test_a_wipe_reaches_the_output_latch_of_a_macro(tmp_path):
     (tmp_path / "all.sv").write_text(source)
     tool("iverilog", "-g2012", "-DKEM_OWN_RAM", "-o", "bench", "all.sv", cwd=tmp_path)
     assert tool("vvp", "bench", cwd=tmp_path) == 6 * "a5 00 00\n"
+
+
+IDLE = """
+module idle;
+    reg clk = 0;
+    wire [7:0] word;
+    kem sequence_(.clk(clk), .rst(1'b1), .running(1'b0), .o_ready(1'b0), .o_data(word));
+    initial begin #1 clk = 1; #1 $display("%h", word); end
+endmodule
+"""
+
+
+def test_one_cycle_of_reset_leaves_no_x_in_a_sequence_that_has_not_started(tmp_path):
+    source = to_verilog(FixedSequence(8, [0xA5, 0x5A]), "kem", asic=True) + IDLE
+    (tmp_path / "all.v").write_text(source)
+    tool("iverilog", "-o", "bench", "all.v", cwd=tmp_path)
+    assert tool("vvp", "bench", cwd=tmp_path) == "a5\n"
 
 
 @pytest.mark.parametrize(

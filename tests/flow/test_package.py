@@ -85,6 +85,7 @@ def test_a_users_own_component(words, checked, tmp_path, monkeypatch):
     [
         (r"(assign o_data = )", r"\1~", "word 0 of o is"),
         (r"(assign o_valid = ).*", r"\g<1>1'bx;", "a valid is unknown"),
+        (r"(assign i_ready = ).*", r"\g<1>1'bx;", "a ready is unknown"),
     ],
 )
 def test_the_bench_fails_a_wrong_design(right, wrong, cause, tmp_path):

@@ -6,9 +6,13 @@ Yosys turns tables into logic. Each other memory is then exchanged for instances
 
 from collections.abc import Iterator
 from importlib.resources import files
+from typing import Any
 
+from amaranth import ResetSignal
 from amaranth.utils import ceil_log2
 
+from ..._amaranth import Switch, origins, registers_of
+from ...stream import FixedSequence
 from ._rtlil import HIGH, LOW, Bits, Cell, Design, Module, joined, memories, parse, unparse
 from ._writer import prepare, run_yosys, write_modules
 
@@ -22,6 +26,21 @@ _TABLES_AS_LOGIC = (
 )
 _FINISH = ("setattr -unset init w:*", "opt_clean -purge")
 _USUAL = {"LANES": 1, "SINGLE_PORT": 0, "REGISTERED": 1, "READ_FIRST": 0}
+
+
+def reset_sequences(fragment: Any) -> None:
+    """Have the domain's reset give each ``FixedSequence`` the word that it starts with on an FPGA.
+
+    A chip would work with any word there. But a simulation starts it as X, which idle units copy
+    into registers that are held twice, and X is never equal to X.
+    """
+    if any(isinstance(each, FixedSequence) for each in origins(fragment)):
+        for domain in fragment.statements.keys() - {"comb"}:
+            [entry] = (each for each, _ in registers_of(fragment, domain) if each.name == "entry")
+            reset = ResetSignal(domain, allow_reset_less=True)
+            fragment.add_statements(domain, Switch(reset, [(1, [entry.eq(entry.init)], None)]))
+    for inner, *_ in fragment.subfragments:
+        reset_sequences(inner)
 
 
 def translate_for_asic(netlist: str, name: str) -> tuple[str, list[str]]:

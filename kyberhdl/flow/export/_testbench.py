@@ -31,6 +31,7 @@ module {top};
         cycle <= cycle + 1;
         if (cycle - moved > TIMEOUT) $fatal(1, "FAILED: the design has hung");
         if (!in_reset && ^{{{handshakes}}} === 1'bx) $fatal(1, "FAILED: a valid is unknown");
+        if (!in_reset && ^{{{moves}}} === 1'bx) $fatal(1, "FAILED: a ready is unknown");
         if (cycle - moved > 16 && {done}) begin
             $display("PASSED: {words} words were checked in %0d cycles", cycle);
             $finish(0);
@@ -130,7 +131,7 @@ def stream_bench(dut: Export, stimulus: Stimulus, longest_wait: int = 0) -> str:
     pins = [pin for pin in dut.pins if not pin.role]
     # A user's port may have any name, so those of the bench's wires are kept apart.
     wires = {pin.name: spelled(f"dut_{pin.name}") for pin in pins}
-    lines, done, checked, rest = list(_instance(dut, wires)), [], 0, pins
+    lines, done, moves, checked, rest = list(_instance(dut, wires)), [], [], 0, pins
     for number, (stream, words) in enumerate(stimulus.items()):
         parts = {pin.part: pin for pin in pins if "__".join(pin.stem) == stream}
         if not words or _is_mask(stream):
@@ -143,6 +144,7 @@ def stream_bench(dut: Export, stimulus: Stimulus, longest_wait: int = 0) -> str:
         lines += ["", f"// {stream}", *_table(number, payload, words)]
         fields = {"n": number, "data": ", ".join(wires[pin.name] for pin in payload)}
         handshake = [wires[pin.name] if pin else "1" for pin in (valid, ready)]
+        moves.append(" && ".join(handshake))
         if payload[0].is_input:
             offer = f"assign {handshake[0]} = offers_{number};" if valid else ""
             lines += [_SOURCE.format(**fields, valid=offer, ready=handshake[1], count=len(words))]
@@ -163,6 +165,7 @@ def stream_bench(dut: Export, stimulus: Stimulus, longest_wait: int = 0) -> str:
         top=TOP,
         body=indent("\n".join([*lines, "", *_idle(rest, wires)]).strip(), "    "),
         handshakes=", ".join(valids or ["1'b0"]),
+        moves=", ".join(moves or ["1'b0"]),
         done=" && ".join(done or ["1"]),
         words=checked,
         timeout=max(1_000_000, longest_wait),

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from amaranth import ClockDomain, Module, Signal
+from amaranth import ClockDomain, Fragment, Module, Signal
 from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 
 from ... import __version__
 from ..._amaranth import PortDirection
 from ...bus._adapter import outside
-from ._asic import MODELS, translate_for_asic
+from ._asic import MODELS, reset_sequences, translate_for_asic
 from ._names import check_names
 from ._pins import Pin, pins_of
 from ._writer import assemble, quoted, translate_for_fpga
@@ -63,7 +63,10 @@ def export(block: Any, name: str, *, comments: str | Sequence[str], asic: bool) 
 
     directions = {True: PortDirection.Input, False: PortDirection.Output}
     ports: Any = [(pin.name, pin.value, directions[pin.is_input]) for pin in pins]
-    netlist = rtlil.convert(top, name, ports=ports, emit_src=False, missing_domain=add_domain)
+    fragment: Any = Fragment.get(top, None)
+    if asic:
+        reset_sequences(fragment)
+    netlist = rtlil.convert(fragment, name, ports=ports, emit_src=False, missing_domain=add_domain)
     others = [pin for each in domains for pin in _clocking(each.clk, each.rst, is_low=False)]
     check_names(name, [pin.name for pin in pins + others])
     for module in [name, *(f"{name}_{model}" for model in MODELS if asic)]:
