@@ -52,7 +52,8 @@ def assemble(pool: Any, cores: Sequence[Any]) -> Module:
     ways = len(cores)
     dispatcher, collector = Dispatcher(pool, ways), Collector(pool, ways)
     order = FIFO(ways + 1, depth=max(4, 1 << ceil_log2(ways)))  # each entry has a parity bit
-    guards = [HeldTwice(), HeldTwice(), HeldTwice(Collector.GUARDED_CONTROL)]
+    # Parity guards the entry at the head too. A copy of it would keep its register out of the RAM.
+    guards = [HeldTwice(), HeldTwice(r"(?!ram\.r_data).*"), HeldTwice(Collector.GUARDED_CONTROL)]
     m.submodules.dispatcher, m.submodules.order, m.submodules.collector = map(
         HeldTwice.around, guards, (dispatcher, order, collector)
     )
