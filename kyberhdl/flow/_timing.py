@@ -18,7 +18,6 @@ _RATE = re.compile(r"Max frequency for clock +'(.*)': ([\d.]+) MHz")
 _CROSSING = re.compile(r"Max delay (\w+edge \S+) +-> (\w+edge \S+?) *: ([\d.]+) ns")
 _CLOCK_STEPS = ("clk-skew", "clk-to-clk")
 _HOLD = re.compile(r"(\d+) Hold/min time violations")
-_HOLD_SLACK = re.compile(r"(?m)^Info: +hold +-?[\d.]+ +(-?[\d.]+) ")
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,9 @@ def _hold_violations(log: str) -> int:
     counts = list(_HOLD.finditer(log))
     if not counts:
         return 0
-    worst = _HOLD_SLACK.search(log, counts[-1].end())
-    return 0 if worst and float(worst[1]) > 0 else int(counts[-1][1])
+    steps = _STEP.findall(log, counts[-1].end())
+    slacks = [float(ns) for kind, ns, _, _ in steps if kind == "hold"]
+    return 0 if slacks and slacks[0] > 0 else int(counts[-1][1])
 
 
 def _signals(steps: Sequence[tuple[str, ...]], netlist: Netlist) -> list[tuple[str, float]]:

@@ -64,7 +64,7 @@ FAULTS = [
     Fault(
         "a false hold violation stops a build",
         "flow/_timing.py",
-        "float(worst[1]) > 0",
+        "slacks[0] > 0",
         "False",
         "flow/test_arty.py whose_path_has_slack",
     ),
