@@ -8,6 +8,8 @@ import pytest
 from amaranth import Cat, Module
 
 from kyberhdl._kem.profiles import MASKED
+from kyberhdl._kem.program.programs import program
+from kyberhdl._kem.program.steps import Row
 from kyberhdl._kem.units.unit import Unit
 from kyberhdl._leakage.cores import NAMES, CoreExperiments
 from kyberhdl._leakage.ttest import Leak, Verdict, assess
@@ -61,7 +63,10 @@ def test_the_unmasked_core_leaks_from_its_first_use_of_the_key():
     leaks = verdict("decaps-keys", 40, profile="compact").leaks
     assert len(leaks) > 100
     assert leaks[0].signal.startswith("machine.store.")
-    assert "15 Row" in next(leak for leak in leaks if leak.signal.endswith(".different")).steps
+    steps = enumerate(program(Op.DECAPS, ML_KEM_768).steps, start=1)
+    first_compared = next(n for n, step in steps if isinstance(step, Row) and step.compared)
+    comparison = next(leak for leak in leaks if leak.signal.endswith(".different"))
+    assert f"{first_compared} Row" in comparison.steps
 
 
 @slow
