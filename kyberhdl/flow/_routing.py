@@ -28,6 +28,7 @@ _ROUTER_INPUTS = ("json", "lpf", "pcf", "cst")  # the netlist, and each family's
 _REFERENCE_PART = ["--85k", "--package", "CABGA381", "--speed", "6"]
 _CLASSES = 20  # of path, that a report lists
 _SPARE_SEEDS = 4
+_AIM_MHZ = 100  # what the placer is told where there is no clock to meet
 
 
 class _Registered(Block):
@@ -71,14 +72,17 @@ def fmax(
     source = rtlil.convert(_Registered(design), name="top", emit_src=False)
     synthesise(source, "ecp5", Path(folder), name="route")
     part = [*_REFERENCE_PART, "--lpf-allow-unconstrained"]
-    return route("ecp5", part, Path(folder), mhz=100, seed=seed, name="route", progress=progress)
+    return route("ecp5", part, Path(folder), mhz=None, seed=seed, name="route", progress=progress)
 
 
-def with_defaults(family: str, options: Sequence[str], *, mhz: float, seed: int) -> list[str]:
+def with_defaults(
+    family: str, options: Sequence[str], *, mhz: float | None, seed: int
+) -> list[str]:
     """``options``, and ours where they do not have them: nextpnr refuses to be told twice."""
-    ours = [["--freq", f"{mhz:g}"], ["--seed", str(seed)], ["--timing-allow-fail"]]
+    ours = [["--freq", f"{mhz or _AIM_MHZ:g}"], ["--seed", str(seed)], ["--timing-allow-fail"]]
     if family == "ecp5":
         ours.append(["--placer", "static"])  # the default placer leaves Keccak too dense to route
+    if family == "ecp5" and mhz:
         ours.append(["--tmg-ripup"])  # what misses the clock is routed again, up to 50 times
     given = {option.partition("=")[0] for option in options}
     return [*options, *(word for each in ours if each[0] not in given for word in each)]
@@ -94,12 +98,12 @@ def route(
     options: Sequence[str],
     folder: Path,
     *,
-    mhz: float,
+    mhz: float | None,
     seed: int,
     name: str,
     progress: Callable[[str], object],
 ) -> Timing:
-    """Place and route the netlist ``name.json``, whether or not it meets its clock.
+    """Place and route the netlist ``name.json``, whether or not it meets ``mhz``, if given.
 
     If the placer gets stuck, it starts again with the next seed.
     """

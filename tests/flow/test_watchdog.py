@@ -9,7 +9,7 @@ import pytest
 
 from kyberhdl import _tools as tools
 from kyberhdl.cli._output import progress
-from kyberhdl.flow._routing import route
+from kyberhdl.flow._routing import route, with_defaults
 from kyberhdl.flow._watchdog import Watchdog
 
 ARCS = "Info:       4000 |     1063       2936 |  469   531 | {:9}|       3.87      11.65|"
@@ -89,6 +89,12 @@ def test_a_stuck_placer_gets_the_next_seed(stuck, tried, tmp_path, monkeypatch):
     with pytest.raises(tools.ToolError, match="another --seed" if stuck == 5 else "went on"):
         route("ice40", [], tmp_path, mhz=12, seed=5, name="top", progress=lambda step: None)
     assert seeds == tried
+
+
+@pytest.mark.parametrize("mhz, routes_again", [(125, True), (None, False)])
+def test_paths_are_routed_again_only_for_a_clock_that_must_be_met(mhz, routes_again):
+    """A block that is only measured would else be routed fifty times for being slow."""
+    assert ("--tmg-ripup" in with_defaults("ecp5", [], mhz=mhz, seed=1)) == routes_again
 
 
 def test_the_router_is_stopped_with_it(tmp_path, monkeypatch):
