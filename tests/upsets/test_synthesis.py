@@ -57,6 +57,24 @@ def register_bits(design):
     return sum(map(int, re.findall(r"cell \$dff .*\n\s*parameter \\WIDTH (\d+)", text)))
 
 
+def flip_flops_by_name(folder, family):
+    """For each signal of the source, the outputs of the flip-flops that hold it.
+
+    One whose only input is the clock is left out: it is the copy of a bit that never changes.
+    """
+    top, source = (
+        json.loads((folder / f"{name}.json").read_bytes())["modules"]["top"]
+        for name in (family, f"{family}-names")
+    )
+    stored = set()
+    for pins in (cell["connections"] for cell in top["cells"].values()):
+        inputs = [bit for pin in pins if pin != "Q" for bit in pins[pin] if isinstance(bit, int)]
+        if len(inputs) > 1:
+            stored.update(pins.get("Q", ()))
+    names = top["netnames"].keys() & source["netnames"].keys()
+    return {name: stored.intersection(top["netnames"][name]["bits"]) for name in names}
+
+
 @pytest.mark.parametrize(  # Yosys first reads the 7-series' large cell library
     "family", [pytest.param(each, marks=[pytest.mark.slow] * (each == "xc7")) for each in FAMILIES]
 )
@@ -78,14 +96,13 @@ def test_no_flip_flop_of_a_whole_core_serves_as_its_own_copy(profile, family, tm
     )
     assert pair >= 2 * alone + 3 * 2 * 66  # and the gates of the two data ports
 
-    top = json.loads((tmp_path / f"{family}.json").read_bytes())["modules"]["top"]
-    stored = {bit for cell in top["cells"].values() for bit in cell["connections"].get("Q", ())}
-    nets = {name: stored.intersection(net["bits"]) for name, net in top["netnames"].items()}
+    nets = flip_flops_by_name(tmp_path, family)
     first, second = (
         {bit for name in nets if name.startswith(f"copy_{n}.") for bit in nets[name]}
         for n in range(2)
     )
     assert len(first) > alone / 2 and not first & second
-    copied = [name for name in nets if nets.get(f"{name}_copy")]
-    assert len(copied) > 20
-    assert [name for name in copied if nets[name] & nets[f"{name}_copy"]] == []
+    copies = [name for name in nets if name.endswith("_copy") and nets[name]]
+    # An iCE40 holds a register that powers up as 1 inverted, and so under another name.
+    assert len(copies) > (10 if family == "ice40" else 100)
+    assert [n for n in copies if nets[n] & nets.get(n.removesuffix("_copy"), set())] == []
