@@ -24,6 +24,7 @@ _ROUTER1 = re.compile(r"Info: +\d+ \|[ \d]+\|[ \d-]+\| +(\d+)\|")
 _ROUTER2 = re.compile(r"Info: +iter=\d+ wires=\d+ overused=(\d+)")
 _GAIN = 0.01  # a new low counts as progress when it is this much below the last that did
 _STATIC = re.compile(r"Info: iter=\d+ steplen.* penalty=\[(\d+)")
+_NO_ROOM = "ERROR: Unable to find legal placement for all cells"  # the default placer's words
 _MOST_PENALTY = 250  # for overlap. It grows with each iteration, and a placement needs 10 to 120
 
 
@@ -43,6 +44,10 @@ class Watchdog:
         if (found := _STATIC.match(line)) and int(found[1]) > _MOST_PENALTY:
             raise PlacerStuck(
                 f"the placer no longer converges: try another --seed (see {self._log})"
+            )
+        if line.startswith(_NO_ROOM):
+            raise PlacerStuck(
+                f"the part is too full for the placer: try another --seed (see {self._log})"
             )
         if found := _ROUTER1.match(line):
             # Time to route every arc five times over, and at least 300,000 arcs.

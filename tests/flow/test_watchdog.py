@@ -10,7 +10,7 @@ import pytest
 from kyberhdl import _tools as tools
 from kyberhdl.cli._output import progress
 from kyberhdl.flow._routing import route, with_defaults
-from kyberhdl.flow._watchdog import Watchdog
+from kyberhdl.flow._watchdog import PlacerStuck, Watchdog
 
 ARCS = "Info:       4000 |     1063       2936 |  469   531 | {:9}|       3.87      11.65|"
 WIRES = "Info:     iter=4 wires=15890 overused={0} overuse={0} archfail=NA"
@@ -89,6 +89,13 @@ def test_a_stuck_placer_gets_the_next_seed(stuck, tried, tmp_path, monkeypatch):
     with pytest.raises(tools.ToolError, match="another --seed" if stuck == 5 else "went on"):
         route("ice40", [], tmp_path, mhz=12, seed=5, name="top", progress=lambda step: None)
     assert seeds == tried
+
+
+def test_a_placer_that_finds_no_room_counts_as_stuck():
+    """On a part that is 94% full, it does so with some seeds and not with others."""
+    line = "ERROR: Unable to find legal placement for all cells, design is probably at utilisation"
+    with pytest.raises(PlacerStuck, match=r"too full.*--seed"):
+        Watchdog(lambda step: None, Path("top-nextpnr.log")).read(f"{line} limit.")
 
 
 @pytest.mark.parametrize("mhz, routes_again", [(125, True), (None, False)])
