@@ -139,6 +139,20 @@ FAULTS = [
         "flow/test_watchdog.py slow_but",
     ),
     Fault(
+        "a placer that finds no room ends the build",
+        "flow/_watchdog.py",
+        "line.startswith(_NO_ROOM)",
+        "False",
+        "flow/test_watchdog.py no_room",
+    ),
+    Fault(
+        "a block with no clock to meet is routed fifty times",
+        "flow/_routing.py",
+        'family == "ecp5" and mhz',
+        'family == "ecp5"',
+        "flow/test_watchdog.py routed_again",
+    ),
+    Fault(
         "a platform's words go into Tcl unchecked",
         "flow/boards/_project.py",
         're.fullmatch(r"\\w[\\w.+-]*", text, re.ASCII)',

@@ -1,6 +1,5 @@
 """Synthesis keeps whatever is held twice: control registers, and both cores in lockstep."""
 
-import json
 import re
 
 import pytest
@@ -11,6 +10,7 @@ from amaranth.lib import wiring
 from kyberhdl._kem import lockstep
 from kyberhdl._kem.units.redundancy import HeldTwice
 from kyberhdl.flow import area
+from kyberhdl.flow._netlist import _read_top
 from kyberhdl.flow._synthesis import FAMILIES
 from kyberhdl.kem import KEM
 from kyberhdl.params import ML_KEM_512
@@ -62,10 +62,7 @@ def flip_flops_by_name(folder, family):
 
     One whose only input is the clock is left out: it is the copy of a bit that never changes.
     """
-    top, source = (
-        json.loads((folder / f"{name}.json").read_bytes())["modules"]["top"]
-        for name in (family, f"{family}-names")
-    )
+    top, source = (_read_top(folder / f"{name}.json") for name in (family, f"{family}-names"))
     stored = set()
     for pins in (cell["connections"] for cell in top["cells"].values()):
         inputs = [bit for pin in pins if pin != "Q" for bit in pins[pin] if isinstance(bit, int)]
@@ -103,6 +100,7 @@ def test_no_flip_flop_of_a_whole_core_serves_as_its_own_copy(profile, family, tm
     )
     assert len(first) > alone / 2 and not first & second
     copies = [name for name in nets if name.endswith("_copy") and nets[name]]
-    # An iCE40 holds a register that powers up as 1 inverted, and so under another name.
+    # An iCE40 inverts the one of each pair that powers up as 1, which loses its name. A pair that
+    # had been merged into one plain flip-flop would keep both names, and fail below.
     assert len(copies) > (10 if family == "ice40" else 100)
     assert [n for n in copies if nets[n] & nets.get(n.removesuffix("_copy"), set())] == []
