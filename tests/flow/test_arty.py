@@ -334,11 +334,14 @@ def test_any_7_series_platform_gets_both_projects(tmp_path, install, no_synthesi
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("layout", ["tarball", "apio 1.6"])
-def test_the_default_core_reaches_the_router_whole(layout, tmp_path, openxc7):
+@pytest.mark.parametrize(
+    "layout, flags", [("tarball", ""), ("apio 1.6", ""), ("tarball", "--variant 35T")]
+)
+def test_the_default_core_reaches_the_router_whole(layout, flags, tmp_path, openxc7):
     openxc7(layout)
-    result, report = build("--board arty_a7", tmp_path)
-    assert (result.status, report["design"]) == (0, "kem-fast") and "warning" not in result.err
+    result, report = build(f"--board arty_a7 {flags}", tmp_path)
+    assert (result.status, report["design"]) == (0, "kem-fast")
+    assert ("warning" in result.err) == ("35T" in flags)  # which it all but fills
     assert cells(tmp_path).keys() <= SAFE
     used = count(cells(tmp_path), "xc7")
     assert used["ff"] > 12_000 and all(used[name] <= report["capacity"][name] for name in used)
