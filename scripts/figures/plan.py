@@ -27,7 +27,7 @@ BUILDS = {
     "kem-fast": {
         "board": "--board ulx3s",
         "board-small": "--board ulx3s --variant 45F",
-        "board-ecpix5": "--board ecpix5 --clock 125",
+        "board-ecpix5": "--board ecpix5",
         "board-arty": "--board arty_a7 --variant 35T",
     },
     "kem-compact": {"board": "--board ulx3s", "board-small": "--board ulx3s --variant 25F"},
