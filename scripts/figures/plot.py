@@ -1,6 +1,7 @@
 """``docs/area.svg``: area against the time of an encapsulation, with the rivals'."""
 
 import io
+from typing import Any
 
 from kyberhdl._benchmark.comparison import PAPERS
 from kyberhdl.flow import equivalent_slices
@@ -39,6 +40,13 @@ def description() -> str:
     )
 
 
+def _place(name: str) -> dict[str, Any]:
+    """Our labels are above their points and the rivals' below, on the side that is free."""
+    if name.startswith("kem-"):
+        return {"xytext": (3, 6)}
+    return {"xytext": (0, -6), "va": "top", "ha": "left" if "HPKA, Artix" in name else "right"}
+
+
 def drawn() -> str:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -49,14 +57,13 @@ def drawn() -> str:
         x, y = ([point[n] for point in series.values()] for n in range(2))
         axes.scatter(x, y, marker=marker, label=label, zorder=2)
         for name, point in series.items():
-            place = {"xytext": (7, 3)} if marker == "o" else {"xytext": (0, -6), "va": "top"}
             text = name.replace(", ", "\n").replace("Zynq ", "")
-            side = "left" if marker == "o" else "center"
-            axes.annotate(text, point, textcoords="offset points", ha=side, fontsize=8, **place)
+            axes.annotate(text, point, textcoords="offset points", fontsize=8, **_place(name))
     software = times.QUOTED_SOFTWARE.microseconds["encaps"]
     axes.axvline(software, color="grey", linestyle=":", label="the fastest software, on one core")
     axes.set(xlabel="microseconds for each ML-KEM-768 encapsulation", ylabel="equivalent slices")
     axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.margins(0.12)
     axes.set_ylim(bottom=0)
     axes.grid(alpha=0.3, which="both")
