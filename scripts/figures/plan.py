@@ -33,7 +33,7 @@ BUILDS = {
     "kem-compact": {"board": "--board ulx3s", "board-small": "--board ulx3s --variant 25F"},
     "kem-masked": {"board": "--board ulx3s"},
     "kem-tiny": {"board": "--board icebreaker", "board-gowin": "--board tang_nano_9k"},
-    "kem-pipeline": {"board": "--board ulx3s"},
+    "kem-pipeline": {"board": "--board ulx3s", "board-ecpix5": "--board ecpix5"},
     "butterfly": {
         "board-ecpix5": "--board ecpix5",
         "board-versa": "--board versa_ecp5",

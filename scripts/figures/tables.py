@@ -213,10 +213,13 @@ def pipeline(figures: Figures) -> Table:
         ">A second",
         "ECP5 LUT4 / FF / DSP / block RAM",
     ]
-    _, where, taken = times.built(figures, _PIPELINE)
     used = figures.get(_PIPELINE, "ecp5")
-    rate = f"{1e6 / taken['encaps']:,.0f} on {where}" if taken else DASH
-    built = [rate, " / ".join(map(_number, used.values())) or DASH]
+    rates = [
+        f"{1e6 / taken['encaps']:,.0f} on {where}"
+        for _, where, taken in times.builds(figures, _PIPELINE)
+        if taken
+    ]
+    built = ["; ".join(rates) or DASH, " / ".join(map(_number, used.values())) or DASH]
     for name, counts, others in [
         ("ML-KEM-512", figures.get(_PIPELINE, "cycles-512"), ["", ""]),
         ("ML-KEM-768", figures.cycles(_PIPELINE), built),

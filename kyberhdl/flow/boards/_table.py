@@ -132,7 +132,7 @@ _MET_ON_ULX3S = {
     "kem-compact": Met(125),
     "kem-masked": Met(85),
 }
-_MET_ON_ECPIX5 = {"kem-turbo": Met(160, seed=2), "kem-fast": Met(170)}
+_MET_ON_ECPIX5 = {"kem-pipeline": Met(150), "kem-turbo": Met(160, seed=2), "kem-fast": Met(170)}
 _MET_ON_ICEBREAKER = {"kem-tiny": Met(24, seed=2)}
 
 _BOARDS = [
