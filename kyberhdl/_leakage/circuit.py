@@ -1,6 +1,5 @@
 """A design as simple gates, registers and memories, just as its source describes them."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, TypeVar
 
 from .. import _tools as tools
+from ..flow._netlist import read_top
 from .rig import DESIGN, OWN_NAME
 
 ZERO, ONE = 0, 1  # the nets of the constants; Yosys numbers the others from 2
@@ -128,7 +128,7 @@ class Circuit:
         with TemporaryDirectory() as name:
             tools.write(Path(name) / "design.il", rtlil)
             tools.yosys(_SCRIPT, Path(name))
-            top = json.loads((Path(name) / "design.json").read_bytes())["modules"]["top"]
+            top = read_top(Path(name) / "design.json")
         self._numbers: dict[int | str, int] = {"0": ZERO, "1": ONE, "x": ZERO, "z": ZERO}
         self.nets = ONE + 1
         # Numbered in the order in which they are computed, the nets go through the cache faster.

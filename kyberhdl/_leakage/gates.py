@@ -1,6 +1,5 @@
 """A synthesised netlist as truth tables, run on many samples at once: one in each bit of an int."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 from amaranth.back import rtlil  # pyright: ignore[reportAttributeAccessIssue]
 
 from ..errors import check_option
+from ..flow._netlist import read_top
 from ..flow._synthesis import synthesise
 
 FAMILIES = ("xc7", "ecp5")
@@ -50,7 +50,7 @@ class Gates:
     def __init__(self, design: Any, family: str, folder: Path) -> None:
         check_option("family", family, FAMILIES)
         synthesise(rtlil.convert(design, name="top", emit_src=False), family, folder, name=family)
-        top = json.loads((folder / f"{family}.json").read_bytes())["modules"]["top"]
+        top = read_top(folder / f"{family}.json")
         self.ports: dict[str, list[Net]] = {name: p["bits"] for name, p in top["ports"].items()}
         self.initial: Values = {}
         logic = {net: gate for cell in top["cells"].values() for net, gate in self._model(cell)}

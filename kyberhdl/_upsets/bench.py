@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from .. import _tools as tools
+from ..flow._netlist import read_top
 from ..sim import _cxxrtl as cxxrtl
 from ..sim import _harness as c
 from ..sim._compiled import CompiledBench
@@ -124,7 +125,7 @@ class RewindableBench(CompiledBench):
             folder = Path(name)
             tools.write(folder / "design.il", to_rtlil(self._dut, self._ports, self._periods)[0])
             tools.yosys([*preparation, "write_json -noscopeinfo design.json"], folder)
-            return json.loads((folder / "design.json").read_bytes())["modules"]["top"]
+            return read_top(folder / "design.json")
 
 
 class Trace:

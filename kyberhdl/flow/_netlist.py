@@ -30,11 +30,11 @@ class Netlist:
     """The flat module ``top`` in ``name.json``, with the names that ``naming_commands`` listed."""
 
     def __init__(self, folder: Path, name: str) -> None:
-        top = _read_top(folder / f"{name}.json")
+        top = read_top(folder / f"{name}.json")
         self.cells: dict[str, Any] = top["cells"]
         self._wires: dict[str, Any] = top["netnames"]
 
-        before = _read_top(folder / f"{name}-names.json")["netnames"]
+        before = read_top(folder / f"{name}-names.json")["netnames"]
         sources = _source_names(before)
         self._sources = {
             bit: sources[old]
@@ -106,7 +106,8 @@ class Netlist:
                 yield from self.cells[cell]["connections"][port]
 
 
-def _read_top(path: Path) -> Any:
+def read_top(path: Path) -> Any:
+    """The module ``top`` of a netlist that Yosys has written as JSON."""
     return json.loads(path.read_bytes())["modules"]["top"]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from kyberhdl.flow._netlist import read_top
 from kyberhdl.flow._synthesis import Area, count
 from kyberhdl.flow.boards import _bitstream as bitstream
 from kyberhdl.flow.boards import _openxc7, _xilinx
@@ -116,7 +117,7 @@ def given(folder):
 
 def cells(folder):
     """Of the netlist that the router was given."""
-    top = json.loads((folder / given(folder)["json"]).read_text())["modules"]["top"]
+    top = read_top(folder / given(folder)["json"])
     return Counter(cell["type"] for cell in top["cells"].values())
 
 

@@ -1,6 +1,5 @@
 """After registers have moved into its DSPs and block RAMs, an ECP5 netlist is still its source."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -13,6 +12,7 @@ from amaranth.lib.wiring import In, Out
 
 from kyberhdl import _tools as tools
 from kyberhdl.flow import area
+from kyberhdl.flow._netlist import read_top
 from kyberhdl.flow._packing import pack_registers
 from kyberhdl.memory import RAM
 from kyberhdl.ntt import NTT
@@ -89,7 +89,7 @@ class Medley(wiring.Component):
 
 def packed(design, folder):
     area(design, "ecp5", folder)
-    module = json.loads((folder / "ecp5.json").read_bytes())["modules"]["top"]
+    module = read_top(folder / "ecp5.json")
     pack_registers(module)
     return module
 

@@ -1,7 +1,6 @@
 """``build --board MODULE:CLASS``: every platform of ``amaranth-boards``, and users' own."""
 
 import inspect
-import json
 import re
 import sys
 from importlib import import_module
@@ -13,6 +12,7 @@ import pytest
 from amaranth.build import Platform
 
 from kyberhdl import _tools as tools
+from kyberhdl.flow._netlist import read_top
 from kyberhdl.flow._synthesis import Area
 from kyberhdl.flow.boards import BOARDS, _bitstream, _xilinx
 from kyberhdl.flow.boards._target import find_target
@@ -180,7 +180,7 @@ def test_the_ecp5s_reset_does_not_stop_its_own_clock(mine, tmp_path, only_elabor
     )
     assert build("--board mine:Board --design fifo", tmp_path)[1]["clock_mhz"] == 100
     tools.yosys(["read_rtlil top.il", "proc", "flatten", "opt", "write_json top.json"], tmp_path)
-    cells = json.loads((tmp_path / "top.json").read_text())["modules"]["top"]["cells"].values()
+    cells = read_top(tmp_path / "top.json")["cells"].values()
 
     def nets(kind, port):
         return {cell["connections"][port][0] for cell in cells if cell["type"] == kind}

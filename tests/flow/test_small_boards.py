@@ -1,7 +1,5 @@
 """The tiny core on the small boards and on none, from the command line to the serial pins."""
 
-import json
-
 import pytest
 from amaranth import Module
 from amaranth.lib import wiring
@@ -9,6 +7,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from kyberhdl.bus.link._format import BAUD
+from kyberhdl.flow._netlist import read_top
 from kyberhdl.flow._synthesis import area
 from kyberhdl.host import SerialKEM
 from kyberhdl.params import ML_KEM_512, ML_KEM_768
@@ -45,7 +44,7 @@ class Table(wiring.Component):
 
 def test_a_block_ram_loses_none_of_its_contents(tmp_path):
     area(Table(), "ice40", tmp_path)
-    cells = json.loads((tmp_path / "ice40.json").read_text())["modules"]["top"]["cells"].values()
+    cells = read_top(tmp_path / "ice40.json")["cells"].values()
     [ram] = [cell["parameters"] for cell in cells if cell["type"] == "SB_RAM40_4K"]
     assert sum(ram[f"INIT_{n:X}"].count("1") for n in range(16)) == sum(
         map(int.bit_count, CONTENTS)

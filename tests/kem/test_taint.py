@@ -1,6 +1,5 @@
 """No wire leads from a secret to a handshake, an address or a status."""
 
-import json
 import re
 from collections import defaultdict
 
@@ -11,6 +10,7 @@ from amaranth.lib import wiring
 
 from kyberhdl import _tools as tools
 from kyberhdl._kem.profiles.masked import MASKED
+from kyberhdl.flow._netlist import read_top
 from kyberhdl.kem import KEM, Op
 from kyberhdl.params import PARAMETER_SETS
 
@@ -28,7 +28,7 @@ def netlist(design, folder):
     (folder / "top.il").write_text(rtlil.convert(design, name="top", emit_src=False))
     script = ["read_rtlil top.il", "proc -norom -noopt", "flatten", "memory_collect"]
     tools.yosys([*script, "write_json top.json"], folder)
-    return json.loads((folder / "top.json").read_text())["modules"]["top"]
+    return read_top(folder / "top.json")
 
 
 def edges(name, cell):

@@ -1,11 +1,11 @@
 """Boards in Verilator: a build's netlist on Yosys's cell models, or an export, behind its pins."""
 
 import ctypes
-import json
 import re
 from pathlib import Path
 
 from kyberhdl import _tools as tools
+from kyberhdl.flow._netlist import read_top
 
 from .verilog import tool
 
@@ -100,7 +100,7 @@ def _write_netlist(folder):
     """Writes ``chip.v``, and gives the type of each cell."""
     script = ["read_json top.json", "splitnets", "opt_clean -purge", "write_verilog -noattr chip.v"]
     tools.yosys(script, folder)
-    cells = json.loads((folder / "top.json").read_text())["modules"]["top"]["cells"]
+    cells = read_top(folder / "top.json")["cells"]
     return {name: cell["type"] for name, cell in cells.items()}
 
 

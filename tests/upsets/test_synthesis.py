@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 from kyberhdl._kem import lockstep
 from kyberhdl._kem.units.redundancy import HeldTwice
 from kyberhdl.flow import area
-from kyberhdl.flow._netlist import _read_top
+from kyberhdl.flow._netlist import read_top
 from kyberhdl.flow._synthesis import FAMILIES
 from kyberhdl.kem import KEM
 from kyberhdl.params import ML_KEM_512
@@ -62,7 +62,7 @@ def flip_flops_by_name(folder, family):
 
     One whose only input is the clock is left out: it is the copy of a bit that never changes.
     """
-    top, source = (_read_top(folder / f"{name}.json") for name in (family, f"{family}-names"))
+    top, source = (read_top(folder / f"{name}.json") for name in (family, f"{family}-names"))
     stored = set()
     for pins in (cell["connections"] for cell in top["cells"].values()):
         inputs = [bit for pin in pins if pin != "Q" for bit in pins[pin] if isinstance(bit, int)]
